@@ -1,0 +1,39 @@
+/* Monotonic time, and waiting by it. */
+#ifndef SUMFS_BASE_CLOCK_H
+#define SUMFS_BASE_CLOCK_H
+
+#include <pthread.h>
+#include <stdint.h>
+#include <time.h>
+
+#define MILLISECOND_NS ((uint64_t)1000000)
+#define SECOND_NS ((uint64_t)1000000000)
+
+static inline uint64_t clock_now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * SECOND_NS + (uint64_t)now.tv_nsec;
+}
+
+static inline struct timespec clock_timespec(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / SECOND_NS), (long)(ns % SECOND_NS)};
+}
+
+static inline void clock_sleep(uint64_t ns)
+{
+    struct timespec span = clock_timespec(ns);
+
+    nanosleep(&span, NULL);
+}
+
+static inline void clock_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t ns)
+{
+    struct timespec deadline = clock_timespec(ns);
+
+    pthread_cond_clockwait(cond, mutex, CLOCK_MONOTONIC, &deadline);
+}
+
+#endif

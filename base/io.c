@@ -1,0 +1,86 @@
+#include "base/io.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+ssize_t io_read_at(int fd, void *buffer, size_t length, uint64_t offset)
+{
+    size_t done = 0;
+
+    while (done < length) {
+        ssize_t got = pread(fd, (char *)buffer + done, length - done, (off_t)(offset + done));
+
+        if (got < 0 && errno != EINTR)
+            return io_error();
+        if (got == 0)
+            break;
+        if (got > 0)
+            done += (size_t)got;
+    }
+    return (ssize_t)done;
+}
+
+int io_write_at(int fd, const void *buffer, size_t length, uint64_t offset, size_t *written)
+{
+    size_t done = 0;
+    int error = 0;
+
+    while (done < length && !error) {
+        ssize_t put =
+            pwrite(fd, (const char *)buffer + done, length - done, (off_t)(offset + done));
+
+        if (put > 0)
+            done += (size_t)put;
+        else if (put == 0)
+            error = -EIO;
+        else if (errno != EINTR)
+            error = io_error();
+    }
+    if (written)
+        *written = done;
+    return error;
+}
+
+uint64_t io_next_data(int fd, uint64_t offset)
+{
+    off_t next = lseek(fd, (off_t)offset, SEEK_DATA);
+
+    if (next >= 0)
+        return (uint64_t)next;
+    /* After any other error, claiming data makes the caller read, and meet the error there. */
+    return errno == ENXIO ? UINT64_MAX : offset;
+}
+
+void io_close(int fd)
+{
+    if (fd >= 0)
+        close(fd);
+}
+
+struct io_link io_link(int fd)
+{
+    struct io_link link;
+
+    snprintf(link.path, sizeof(link.path), "/proc/self/fd/%d", fd);
+    return link;
+}
+
+struct io_path io_path(int fd)
+{
+    struct io_path path;
+    ssize_t length = readlink(io_link(fd).path, path.text, sizeof(path.text) - 1);
+
+    if (length < 0)
+        snprintf(path.text, sizeof(path.text), "(a file whose path is too long)");
+    else
+        path.text[length] = '\0';
+    return path;
+}
+
+bool io_is_zero(const void *data, size_t length)
+{
+    const char *bytes = data;
+
+    return !length || (!bytes[0] && memcmp(bytes, bytes + 1, length - 1) == 0);
+}

@@ -1,0 +1,4 @@
+base_dep = declare_dependency(
+  link_with: static_library('base', 'io.c', 'log.c', 'text.c', include_directories: top),
+  include_directories: top,
+  dependencies: threads)

@@ -1,0 +1,93 @@
+/*
+ * A batch: bytes and jobs in, results out. The CPU and the GPU give the same results for it.
+ *
+ * Cipher jobs run first, from input to output. Hash jobs run after them, on either area. A run
+ * changes neither input nor jobs, so a failed run can be repeated elsewhere.
+ */
+#ifndef SUMFS_KERNELS_BATCH_H
+#define SUMFS_KERNELS_BATCH_H
+
+#include "kernels/digest.h"
+#include "kernels/gcm.h"
+
+/* Every job's offsets are multiples of this, so that the GPU can use its widest loads. */
+#define BATCH_ALIGN 16
+
+/* The message goes on in a later job. length is a multiple of 64; the result is the state. */
+#define HASH_MORE 1U
+/* The bytes are in the output area, where cipher jobs put them. */
+#define HASH_OUTPUT 2U
+
+struct hash_job {
+    uint64_t offset;
+    uint64_t prior_bytes; /* hashed by earlier jobs; when not 0, state is the last one's result */
+    uint32_t length;
+    uint16_t algs; /* within DIGEST_STRONG; results for other algorithms are unspecified */
+    uint16_t flags;
+    struct digests state;
+};
+
+#define CIPHER_MAX_AAD_BYTES 32
+#define CIPHER_MAX_BYTES 4080
+
+struct cipher_job {
+    uint32_t input_offset;
+    uint32_t output_offset;
+    uint32_t length; /* any, up to CIPHER_MAX_BYTES */
+    uint16_t aad_bytes;
+    uint16_t decrypt;
+    uint8_t key[GCM_KEY_BYTES];
+    uint8_t aad[CIPHER_MAX_AAD_BYTES];
+    uint8_t tag[GCM_TAG_BYTES]; /* the expected one, when decrypting */
+    uint8_t nonce[GCM_NONCE_BYTES];
+    uint32_t padding; /* to a multiple of BATCH_ALIGN */
+};
+
+struct cipher_result {
+    uint8_t tag[GCM_TAG_BYTES]; /* when encrypting */
+    uint32_t authentic;         /* when decrypting: 1, or 0 and the output is unspecified */
+};
+
+struct batch_size {
+    size_t input_bytes;
+    size_t output_bytes;
+    size_t hash_jobs;
+    size_t cipher_jobs;
+};
+
+struct batch {
+    struct batch_size capacity;
+    struct batch_size used;
+    bool fetch_output; /* without it, a device need not bring the output area back */
+
+    uint8_t *input;
+    uint8_t *output;
+    struct hash_job *hash_jobs;
+    struct digests *hash_results;
+    struct cipher_job *cipher_jobs;
+    struct cipher_result *cipher_results;
+
+    /* One mapping holds all six arrays, so that a device pins it in one call. */
+    void *memory;
+    size_t memory_bytes;
+};
+
+/*
+ * Maps an empty batch; its memory is resident only once touched. Cipher jobs hold keys, so their
+ * array is locked in memory and left out of core dumps. Returns 0 or a negative errno.
+ */
+int batch_init(struct batch *batch, const struct batch_size *capacity);
+
+/* Empties the batch, and wipes the keys of its cipher jobs. */
+void batch_reset(struct batch *batch);
+
+/* Copies input, jobs and counts into an empty batch of the same capacity. */
+void batch_copy_work(struct batch *to, const struct batch *from);
+
+/* Accepts a zeroed batch. */
+void batch_destroy(struct batch *batch);
+
+/* Runs the batch in the calling thread. Returns 0, or -EIO when OpenSSL fails. */
+int batch_run_cpu(struct batch *batch);
+
+#endif

@@ -1,0 +1,47 @@
+/*
+ * The GPU. One implementation is linked in: CUDA, the one of a build without CUDA, whose
+ * device_open always fails, or the tests' own.
+ */
+#ifndef SUMFS_KERNELS_DEVICE_H
+#define SUMFS_KERNELS_DEVICE_H
+
+#include "kernels/batch.h"
+
+/* One line of text, which names the call that failed and why. */
+struct device_error {
+    char text[192];
+};
+
+struct device;
+
+/* A stream and device memory for one batch. Different lanes run at the same time. */
+struct device_lane;
+
+/* Starts the first GPU. CUDA does not survive fork, so call it afterwards. Returns 0 or -ENODEV. */
+int device_open(struct device **device, struct device_error *error);
+
+/* Call it after every lane is closed. Accepts NULL. */
+void device_close(struct device *device);
+
+const char *device_name(const struct device *device);
+
+/* Pins the batch's memory, which outlives the lane. Any thread may call it. Returns 0 or -EIO. */
+int device_lane_open(struct device *device, struct batch *batch, struct device_lane **lane,
+                     struct device_error *error);
+
+/*
+ * Runs the lane's batch and sleeps until it is done, for as long as that takes. One thread at a
+ * time for each lane. Returns 0, or -EIO and the results are unspecified.
+ */
+int device_lane_run(struct device_lane *lane, struct device_error *error);
+
+/* Wipes the lane's device memory. Accepts NULL. */
+void device_lane_close(struct device_lane *lane);
+
+/*
+ * Checks every kernel against known answers, on a lane of its own, whichever implementation is
+ * linked in. Returns 0, or -EIO for a failure or a wrong answer.
+ */
+int device_self_test(struct device *device, struct device_error *error);
+
+#endif

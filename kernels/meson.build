@@ -1,0 +1,1 @@
+kernels_dep = declare_dependency(dependencies: [base_dep, crypto, xxhash])
