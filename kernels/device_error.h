@@ -1,0 +1,10 @@
+/* For the implementations of device.h. */
+#ifndef SUMFS_KERNELS_DEVICE_ERROR_H
+#define SUMFS_KERNELS_DEVICE_ERROR_H
+
+#include "kernels/device.h"
+
+void device_error_set(struct device_error *error, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+#endif

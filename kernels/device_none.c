@@ -1,0 +1,48 @@
+/* The device of a build without CUDA. It never opens, so there is never a lane either. */
+#include "kernels/device.h"
+
+#include <errno.h>
+
+#include "kernels/device_error.h"
+
+static const char cause[] = "this sumfs was built without CUDA";
+
+int device_open(struct device **device, struct device_error *error)
+{
+    *device = NULL;
+    device_error_set(error, "%s", cause);
+    return -ENODEV;
+}
+
+void device_close(struct device *device)
+{
+    (void)device;
+}
+
+const char *device_name(const struct device *device)
+{
+    (void)device;
+    return "none";
+}
+
+int device_lane_open(struct device *device, struct batch *batch, struct device_lane **lane,
+                     struct device_error *error)
+{
+    (void)device;
+    (void)batch;
+    *lane = NULL;
+    device_error_set(error, "%s", cause);
+    return -EIO;
+}
+
+int device_lane_run(struct device_lane *lane, struct device_error *error)
+{
+    (void)lane;
+    device_error_set(error, "%s", cause);
+    return -EIO;
+}
+
+void device_lane_close(struct device_lane *lane)
+{
+    (void)lane;
+}

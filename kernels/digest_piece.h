@@ -1,0 +1,19 @@
+/* Hashing one piece of a message on the CPU, with the state in the form that the GPU uses. */
+#ifndef SUMFS_KERNELS_DIGEST_PIECE_H
+#define SUMFS_KERNELS_DIGEST_PIECE_H
+
+#include "kernels/digest.h"
+
+/* A state is the chaining words, in the byte order of the algorithm's digest. */
+struct digest_piece {
+    const uint8_t *data;
+    size_t length;               /* a multiple of 64 if more follows */
+    uint64_t prior_bytes;        /* a multiple of 64 */
+    const struct digests *state; /* read only when prior_bytes is not 0 */
+    bool more;
+};
+
+/* Sets the value of a strong algorithm in out: the state if more follows, else the digest. */
+void digest_piece_run(enum digest_alg alg, const struct digest_piece *piece, struct digests *out);
+
+#endif

@@ -1,0 +1,190 @@
+/* The known-answer test. It is one run, because mounting waits for it. */
+#include "kernels/device.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "kernels/device_error.h"
+#include "kernels/digest_piece.h"
+
+#define SLOT_BYTES 128
+#define FIRST_PIECE_BYTES 64
+
+/* Each input has a slot of its own. The cipher jobs come first, and use the same output slots. */
+enum slot {
+    SLOT_ENCRYPT,
+    SLOT_DECRYPT,
+    SLOT_WRONG_TAG,
+    SLOT_SHORT,
+    SLOT_LONG,
+    SLOTS,
+};
+
+enum hash_case {
+    CASE_SHORT,
+    CASE_LONG,
+    CASE_FIRST_PIECE,
+    CASE_LAST_PIECE,
+    CASE_DECRYPTED,
+    HASH_CASES,
+};
+
+/* FIPS 180-2 appendices A and B, and RFC 1321 appendix A.5. */
+static const char short_message[] = "abc";
+static const char *const short_answers[DIGEST_STRONG_ALGS] = {
+    [DIGEST_SHA1] = "a9993e364706816aba3e25717850c26c9cd0d89d",
+    [DIGEST_MD5] = "900150983cd24fb0d6963f7d28e17f72",
+    [DIGEST_SHA256] = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+};
+
+/* RFC 1321's last message, which is over a block. The SHA values are from coreutils. */
+static const char long_message[] = "1234567890123456789012345678901234567890"
+                                   "1234567890123456789012345678901234567890";
+static const char *const long_answers[DIGEST_STRONG_ALGS] = {
+    [DIGEST_SHA1] = "50abf5706a150990a08b2c5ea40fa0e585554732",
+    [DIGEST_MD5] = "57edf4a22be3c955ac49da2e2107b67a",
+    [DIGEST_SHA256] = "f371bc4a311f2b009eef952dd83ca80e2b60026c8e935592d0f9c308453c813e",
+};
+
+/* Test case 16 of McGrew and Viega's GCM specification. */
+static const char key_hex[] = "feffe9928665731c6d6a8f9467308308feffe9928665731c6d6a8f9467308308";
+static const char nonce_hex[] = "cafebabefacedbaddecaf888";
+static const char aad_hex[] = "feedfacedeadbeeffeedfacedeadbeefabaddad2";
+static const char plain_hex[] = "d9313225f88406e5a55909c5aff5269a86a7a9531534f7da2e4c303d8a318a72"
+                                "1c3c0c95956809532fcf0e2449a6b525b16aedf5aa0de657ba637b39";
+static const char cipher_hex[] = "522dc1f099567d07f47f37a32a84427d643a8cdcbfe5c0c97598a2bd2555d1aa"
+                                 "8cb08e48590dbb3da7b08b1056828838c5f61e6393ba7a0abcc9f662";
+static const char tag_hex[] = "76fc6ece0f4e1768cddf8853bb2d551b";
+
+static uint32_t put_hex(uint8_t *bytes, const char *hex)
+{
+    size_t length = strlen(hex) / 2;
+
+    text_unhex(bytes, hex, length);
+    return (uint32_t)length;
+}
+
+static bool equals_hex(const uint8_t *bytes, const char *hex)
+{
+    uint8_t expected[SLOT_BYTES];
+
+    return memcmp(bytes, expected, put_hex(expected, hex)) == 0;
+}
+
+static void add_cipher_jobs(struct batch *batch)
+{
+    for (uint32_t slot = SLOT_ENCRYPT; slot <= SLOT_WRONG_TAG; slot++) {
+        struct cipher_job *job = &batch->cipher_jobs[slot];
+
+        job->input_offset = job->output_offset = slot * SLOT_BYTES;
+        job->decrypt = slot != SLOT_ENCRYPT;
+        job->length =
+            put_hex(batch->input + job->input_offset, job->decrypt ? cipher_hex : plain_hex);
+        job->aad_bytes = (uint16_t)put_hex(job->aad, aad_hex);
+        put_hex(job->key, key_hex);
+        put_hex(job->nonce, nonce_hex);
+        put_hex(job->tag, tag_hex);
+    }
+    batch->cipher_jobs[SLOT_WRONG_TAG].tag[GCM_TAG_BYTES - 1] ^= 1;
+    /* So that a device which writes no verdict fails. */
+    batch->cipher_results[SLOT_WRONG_TAG].authentic = 1;
+}
+
+static struct hash_job hash_job_for(enum slot slot, size_t length, uint16_t flags)
+{
+    return (struct hash_job){.offset = slot * SLOT_BYTES,
+                             .length = (uint32_t)length,
+                             .algs = DIGEST_STRONG,
+                             .flags = flags};
+}
+
+/* The CPU starts the message that the device finishes, so both must agree on a state's form. */
+static void add_hash_jobs(struct batch *batch)
+{
+    struct hash_job *jobs = batch->hash_jobs, *last = &jobs[CASE_LAST_PIECE];
+    struct digest_piece first = {
+        .data = (const uint8_t *)long_message, .length = FIRST_PIECE_BYTES, .more = true};
+
+    memcpy(batch->input + SLOT_SHORT * SLOT_BYTES, short_message, sizeof(short_message));
+    memcpy(batch->input + SLOT_LONG * SLOT_BYTES, long_message, sizeof(long_message));
+    jobs[CASE_SHORT] = hash_job_for(SLOT_SHORT, strlen(short_message), 0);
+    jobs[CASE_LONG] = hash_job_for(SLOT_LONG, strlen(long_message), 0);
+    jobs[CASE_FIRST_PIECE] = hash_job_for(SLOT_LONG, FIRST_PIECE_BYTES, HASH_MORE);
+    jobs[CASE_DECRYPTED] = hash_job_for(SLOT_DECRYPT, strlen(plain_hex) / 2, HASH_OUTPUT);
+
+    *last = hash_job_for(SLOT_LONG, strlen(long_message) - FIRST_PIECE_BYTES, 0);
+    last->offset += FIRST_PIECE_BYTES;
+    last->prior_bytes = FIRST_PIECE_BYTES;
+    for (int alg = 0; alg < DIGEST_STRONG_ALGS; alg++)
+        digest_piece_run(alg, &first, &last->state);
+}
+
+static bool cipher_is_right(const struct batch *batch)
+{
+    const struct cipher_result *results = batch->cipher_results;
+
+    return equals_hex(batch->output + SLOT_ENCRYPT * SLOT_BYTES, cipher_hex) &&
+           equals_hex(results[SLOT_ENCRYPT].tag, tag_hex) &&
+           equals_hex(batch->output + SLOT_DECRYPT * SLOT_BYTES, plain_hex) &&
+           results[SLOT_DECRYPT].authentic == 1 && results[SLOT_WRONG_TAG].authentic == 0;
+}
+
+static bool hash_is_right(const struct batch *batch, enum digest_alg alg)
+{
+    const struct digests *results = batch->hash_results;
+    const struct digests *state = &batch->hash_jobs[CASE_LAST_PIECE].state;
+    struct digests plain;
+
+    digests_compute(DIGEST_BIT(alg), batch->input + SLOT_ENCRYPT * SLOT_BYTES,
+                    strlen(plain_hex) / 2, &plain);
+    return equals_hex(results[CASE_SHORT].of[alg], short_answers[alg]) &&
+           equals_hex(results[CASE_LONG].of[alg], long_answers[alg]) &&
+           equals_hex(results[CASE_LAST_PIECE].of[alg], long_answers[alg]) &&
+           !digests_differ(&results[CASE_FIRST_PIECE], state, DIGEST_BIT(alg)) &&
+           !digests_differ(&results[CASE_DECRYPTED], &plain, DIGEST_BIT(alg));
+}
+
+static int check_answers(const struct batch *batch, struct device_error *error)
+{
+    const char *wrong = cipher_is_right(batch) ? NULL : "AES-256-GCM";
+
+    for (int alg = 0; alg < DIGEST_STRONG_ALGS && !wrong; alg++)
+        if (!hash_is_right(batch, alg))
+            wrong = digest_name(alg);
+    if (!wrong)
+        return 0;
+    device_error_set(error, "self test: wrong answer for %s", wrong);
+    return -EIO;
+}
+
+int device_self_test(struct device *device, struct device_error *error)
+{
+    const struct batch_size size = {
+        .input_bytes = SLOTS * SLOT_BYTES,
+        .output_bytes = (SLOT_WRONG_TAG + 1) * SLOT_BYTES,
+        .hash_jobs = HASH_CASES,
+        .cipher_jobs = SLOT_WRONG_TAG + 1,
+    };
+    struct device_lane *lane = NULL;
+    struct batch batch;
+
+    int result = batch_init(&batch, &size);
+    if (result) {
+        device_error_set(error, "self test: %s", strerror(-result));
+        return -EIO;
+    }
+    batch.used = size;
+    batch.fetch_output = true;
+    add_cipher_jobs(&batch);
+    add_hash_jobs(&batch);
+
+    result = device_lane_open(device, &batch, &lane, error);
+    if (!result)
+        result = device_lane_run(lane, error);
+    if (!result)
+        result = check_answers(&batch, error);
+    device_lane_close(lane);
+    batch_destroy(&batch);
+    return result;
+}

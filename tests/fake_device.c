@@ -1,0 +1,125 @@
+/*
+ * A device for machines without a GPU. It computes on the CPU, and misbehaves as these variables
+ * say at device_open. Runs are counted from 1, over all lanes, after the first: the self test's.
+ *
+ *   SUMFS_FAKE_DELAY_MS=N  each run sleeps for up to N ms, so results come out of order
+ *   SUMFS_FAKE_FAIL_AT=K   run K and all later ones fail
+ *   SUMFS_FAKE_HANG_AT=K   run K sleeps for SUMFS_FAKE_HANG_MS, then returns garbage as a success
+ *   SUMFS_FAKE_WRONG=1     every answer is wrong
+ *   SUMFS_FAKE_ABSENT=1    device_open fails
+ */
+#include "kernels/device.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "kernels/device_error.h"
+
+#define DEFAULT_HANG_MS 12000
+#define DELAY_SEED 1
+#define POISON 0xa5
+
+struct device {
+    uint64_t delay_ms, fail_at, hang_at, hang_ms;
+    bool wrong;
+    _Atomic uint64_t runs;
+};
+
+struct device_lane {
+    struct device *device;
+    struct batch *batch;
+};
+
+static uint64_t setting(const char *name, uint64_t fallback)
+{
+    const char *text = getenv(name);
+    uint64_t value;
+
+    return text && text_decimal(&text, &value) ? value : fallback;
+}
+
+int device_open(struct device **device, struct device_error *error)
+{
+    *device = setting("SUMFS_FAKE_ABSENT", 0) ? NULL : malloc(sizeof(**device));
+    if (!*device) {
+        device_error_set(error, "the fake GPU is absent");
+        return -ENODEV;
+    }
+    **device = (struct device){
+        .delay_ms = setting("SUMFS_FAKE_DELAY_MS", 0),
+        .fail_at = setting("SUMFS_FAKE_FAIL_AT", 0),
+        .hang_at = setting("SUMFS_FAKE_HANG_AT", 0),
+        .hang_ms = setting("SUMFS_FAKE_HANG_MS", DEFAULT_HANG_MS),
+        .wrong = setting("SUMFS_FAKE_WRONG", 0),
+    };
+    return 0;
+}
+
+void device_close(struct device *device)
+{
+    free(device);
+}
+
+const char *device_name(const struct device *device)
+{
+    (void)device;
+    return "fake GPU";
+}
+
+int device_lane_open(struct device *device, struct batch *batch, struct device_lane **lane,
+                     struct device_error *error)
+{
+    *lane = malloc(sizeof(**lane));
+    if (!*lane) {
+        device_error_set(error, "the fake GPU is out of memory");
+        return -EIO;
+    }
+    **lane = (struct device_lane){device, batch};
+    return 0;
+}
+
+/* Every page is called authentic, which is the worst that a broken device could say. */
+static void poison(struct batch *batch)
+{
+    memset(batch->output, POISON, batch->used.output_bytes);
+    memset(batch->hash_results, POISON, batch->used.hash_jobs * sizeof(struct digests));
+    for (size_t i = 0; i < batch->used.cipher_jobs; i++) {
+        memset(batch->cipher_results[i].tag, POISON, GCM_TAG_BYTES);
+        batch->cipher_results[i].authentic = 1;
+    }
+}
+
+int device_lane_run(struct device_lane *lane, struct device_error *error)
+{
+    struct device *device = lane->device;
+    struct batch *batch = lane->batch;
+    uint64_t run = atomic_fetch_add(&device->runs, 1);
+
+    if (run && device->delay_ms)
+        clock_sleep(digest_xxh3(&run, sizeof(run), DELAY_SEED) %
+                    (device->delay_ms * MILLISECOND_NS));
+    if (run && run == device->hang_at) {
+        clock_sleep(device->hang_ms * MILLISECOND_NS);
+        poison(batch);
+        return 0;
+    }
+    if ((device->fail_at && run >= device->fail_at) || batch_run_cpu(batch) < 0) {
+        poison(batch);
+        device_error_set(error, "the fake GPU failed");
+        return -EIO;
+    }
+    if (device->wrong)
+        poison(batch);
+    else if (!batch->fetch_output)
+        memset(batch->output, POISON, batch->used.output_bytes);
+    return 0;
+}
+
+void device_lane_close(struct device_lane *lane)
+{
+    free(lane);
+}
