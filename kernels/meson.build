@@ -12,9 +12,18 @@ kernels_dep = declare_dependency(
     c_args: xxhash_args, dependencies: [base_dep, crypto, xxhash]),
   dependencies: [base_dep, crypto, xxhash])
 
+# With a working toolkit, cuda/ replaces these three.
 have_cuda = false
+cuda_dep = declare_dependency()
+device_sources = files('device_none.c')
+
+cuda_option = get_option('cuda')
+nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: cuda_option)
+if nvcc.found()
+  subdir('cuda')
+endif
 
 # Linked whole, because the self test in the library above calls into it.
 device_dep = declare_dependency(
-  link_whole: static_library('device', 'device_none.c', dependencies: kernels_dep),
-  dependencies: kernels_dep)
+  link_whole: static_library('device', device_sources, dependencies: [kernels_dep, cuda_dep]),
+  dependencies: [kernels_dep, cuda_dep])

@@ -1,0 +1,40 @@
+#include "kernels/cuda/call.h"
+
+#include <errno.h>
+
+#include "base/util.h"
+#include "kernels/cuda/entry.h"
+#include "kernels/device_error.h"
+
+int cuda_check(cudaError_t status, const char *call, struct device_error *error)
+{
+    if (status == cudaSuccess)
+        return 0;
+    device_error_set(error, "%s: %s (error %d)", call, cudaGetErrorString(status), (int)status);
+    return -EIO;
+}
+
+int cuda_launch_hash(struct hash_work work, cudaStream_t stream, struct device_error *error)
+{
+    dim3 grid = {div_round_up(work.job_count, HASH_BLOCK_THREADS), __builtin_popcount(work.algs),
+                 1};
+    dim3 block = {HASH_BLOCK_THREADS, 1, 1};
+    void *arguments[] = {&work};
+
+    if (!grid.x || !grid.y)
+        return 0;
+    return cuda_check(cudaLaunchKernel(hash_kernel_entry(), grid, block, arguments, 0, stream),
+                      "cudaLaunchKernel of the hash kernel", error);
+}
+
+int cuda_launch_cipher(struct cipher_work work, cudaStream_t stream, struct device_error *error)
+{
+    dim3 grid = {div_round_up(work.job_count, CIPHER_BLOCK_JOBS), 1, 1};
+    dim3 block = {CIPHER_BLOCK_THREADS, 1, 1};
+    void *arguments[] = {&work};
+
+    if (!grid.x)
+        return 0;
+    return cuda_check(cudaLaunchKernel(cipher_kernel_entry(), grid, block, arguments, 0, stream),
+                      "cudaLaunchKernel of the cipher kernel", error);
+}

@@ -1,0 +1,28 @@
+/* What the .cu files give to the host code, which is C and launches them with cudaLaunchKernel. */
+#ifndef SUMFS_KERNELS_CUDA_ENTRY_H
+#define SUMFS_KERNELS_CUDA_ENTRY_H
+
+#include "kernels/cuda/words.h"
+
+/* Small blocks, so that a batch of a few dozen messages does not crowd onto one multiprocessor. */
+#define HASH_BLOCK_THREADS 64
+
+/* One warp for each of a multiprocessor's four schedulers. */
+#define CIPHER_BLOCK_JOBS 4
+#define CIPHER_BLOCK_THREADS (CIPHER_BLOCK_JOBS * WARP_THREADS)
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Takes a struct hash_work. A thread a job along x, and an algorithm a row along y. */
+const void *hash_kernel_entry(void);
+
+/* Takes a struct cipher_work. A warp a job. */
+const void *cipher_kernel_entry(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
