@@ -107,6 +107,8 @@ int device_lane_run(struct device_lane *lane, struct device_error *error)
         poison(batch);
         return 0;
     }
+    /* A GPU copies its whole output area back, over whatever lay between the jobs. */
+    memset(batch->output, POISON, batch->used.output_bytes);
     if ((device->fail_at && run >= device->fail_at) || batch_run_cpu(batch) < 0) {
         poison(batch);
         device_error_set(error, "the fake GPU failed");

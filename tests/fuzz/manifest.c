@@ -1,0 +1,65 @@
+/* Any bytes are read without a fault, and every accepted line survives being written and read. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "scrub/manifest.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void require(bool condition)
+{
+    if (!condition)
+        abort();
+}
+
+static void check_round_trip(const struct manifest_line *line)
+{
+    enum digest_alg alg = __builtin_ctz(line->algs);
+    struct manifest_line again;
+    char *text;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+
+    require(stream);
+    manifest_write(stream, line->name, &line->digests, alg);
+    require(fclose(stream) == 0);
+
+    stream = fmemopen(text, length, "r");
+    struct manifest_reader *reader = manifest_reader_new(stream);
+    require(stream && reader);
+    /* Escapes can take a name that fitted over the limit. */
+    if (length <= MANIFEST_MAX_LINE_BYTES) {
+        require(manifest_read(reader, &again) == 1 && !again.problem);
+        require(strcmp(again.name, line->name) == 0 && again.algs == DIGEST_BIT(alg));
+        require(!digests_differ(&again.digests, &line->digests, again.algs));
+        require(manifest_read(reader, &again) == 0);
+    }
+    manifest_reader_free(reader);
+    fclose(stream);
+    free(text);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    FILE *stream = fmemopen((void *)data, size, "r");
+    struct manifest_reader *reader = manifest_reader_new(stream);
+    struct manifest_line line;
+    uint64_t number = 0;
+    int result;
+
+    require(stream && reader);
+    while ((result = manifest_read(reader, &line)) > 0) {
+        require(line.number > number);
+        number = line.number;
+        if (line.problem) {
+            require(*line.problem);
+            continue;
+        }
+        require(line.algs && !(line.algs & ~DIGEST_STRONG) && line.size_bytes >= -1);
+        check_round_trip(&line);
+    }
+    require(result == 0 || (line.problem && line.number > number));
+    manifest_reader_free(reader);
+    fclose(stream);
+    return 0;
+}

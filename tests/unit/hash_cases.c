@@ -1,0 +1,215 @@
+/* What classically breaks hash kernels. */
+#include <string.h>
+
+#include "base/util.h"
+#include "kernels/digest_piece.h"
+#include "tests/unit/oracle.h"
+#include "tests/unit/rig.h"
+#include "tests/unit/seeded.h"
+#include "tests/unit/unit.h"
+
+#define BLOCK_BYTES 64
+
+static unsigned any_algs(void)
+{
+    return 1 + seeded_below(DIGEST_STRONG);
+}
+
+/* FIPS 180-2 appendices A and B, and RFC 1321 appendix A.5. */
+static void published_digests(void **state)
+{
+    static const struct {
+        enum digest_alg alg;
+        unsigned repeats;
+        const char *text, *hex;
+    } vectors[] = {
+        {DIGEST_SHA1, 1, "abc", "a9993e364706816aba3e25717850c26c9cd0d89d"},
+        {DIGEST_SHA1, 1, "abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq",
+         "84983e441c3bd26ebaae4aa1f95129e5e54670f1"},
+        {DIGEST_SHA1, 1000000, "a", "34aa973cd4c4daa4f61eeb2bdbad27316534016f"},
+        {DIGEST_SHA256, 1, "abc",
+         "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"},
+        {DIGEST_SHA256, 1, "abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq",
+         "248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1"},
+        {DIGEST_SHA256, 1000000, "a",
+         "cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0"},
+        {DIGEST_MD5, 1, "", "d41d8cd98f00b204e9800998ecf8427e"},
+        {DIGEST_MD5, 1, "a", "0cc175b9c0f1b6a831c399e269772661"},
+        {DIGEST_MD5, 1, "abc", "900150983cd24fb0d6963f7d28e17f72"},
+        {DIGEST_MD5, 1, "message digest", "f96b697d7cb7938d525a2f31aaf161d0"},
+        {DIGEST_MD5, 1, "abcdefghijklmnopqrstuvwxyz", "c3fcd3d76192e4007dfb496cca67e13b"},
+        {DIGEST_MD5, 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789",
+         "d174ab98d277d9f5a5611c2c9f419d9f"},
+        {DIGEST_MD5, 8, "1234567890", "57edf4a22be3c955ac49da2e2107b67a"},
+    };
+    struct rig *rig = *state;
+
+    for (size_t i = 0; i < ARRAY_LENGTH(vectors); i++) {
+        size_t length = strlen(vectors[i].text);
+        struct hash_job *job = rig_add_hash(&rig->batch, DIGEST_BIT(vectors[i].alg), NULL,
+                                            length * vectors[i].repeats);
+
+        for (size_t at = 0; at < job->length; at += length)
+            memcpy(rig->batch.input + job->offset + at, vectors[i].text, length);
+    }
+    rig_run(rig);
+    for (size_t i = 0; i < ARRAY_LENGTH(vectors); i++)
+        rig_assert_hex(rig->batch.hash_results[i].of[vectors[i].alg], vectors[i].hex);
+}
+
+static void every_short_length_with_every_set_of_algorithms(void **state)
+{
+    struct rig *rig = *state;
+
+    for (unsigned algs = 1; algs <= DIGEST_STRONG; algs++) {
+        for (size_t length = 0; length <= 300; length++)
+            rig_add_hash(&rig->batch, algs, NULL, length);
+        rig_finish(rig);
+    }
+}
+
+static void lengths_around_block_sizes(void **state)
+{
+    static const int differences[] = {-65, -64, -17, -9, -8, -1, 0, 1, 55, 56, 63, 64};
+    struct rig *rig = *state;
+
+    for (int size = 4096; size <= 65536; size *= 4)
+        for (size_t i = 0; i < ARRAY_LENGTH(differences); i++)
+            rig_add_hash(&rig->batch, DIGEST_STRONG, NULL, size + differences[i]);
+    rig_finish(rig);
+}
+
+static void hash_batches_of_awkward_sizes(void **state)
+{
+    static const size_t sizes[] = RIG_BATCH_SIZES;
+    struct rig *rig = *state;
+
+    for (size_t i = 0; i < ARRAY_LENGTH(sizes); i++) {
+        while (rig->batch.used.hash_jobs < sizes[i])
+            rig_add_hash(&rig->batch, DIGEST_STRONG, NULL, 1024);
+        rig_finish(rig);
+    }
+}
+
+static void more_hash_blocks_than_the_card_holds(void **state)
+{
+    struct rig *rig = *state;
+
+    while (rig->batch.used.hash_jobs < RIG_MAX_HASH_JOBS - 1)
+        rig_add_hash(&rig->batch, any_algs(), NULL, seeded_below(130));
+    rig_finish(rig);
+}
+
+static void mixed_lengths_and_algorithms_in_a_warp(void **state)
+{
+    struct rig *rig = *state;
+
+    for (int i = 0; i < 200; i++)
+        rig_add_hash(&rig->batch, any_algs(), NULL, seeded_below(1U << seeded_below(17)));
+    rig_finish(rig);
+}
+
+static void same_digests_100_times(void **state)
+{
+    struct rig *rig = *state;
+
+    for (int i = 0; i < 157; i++)
+        rig_add_hash(&rig->batch, any_algs(), NULL, seeded_below(600));
+    for (int i = 0; i < 100; i++) {
+        rig_run(rig);
+        rig_check(&rig->batch);
+    }
+}
+
+/* Each piece goes to the device or to the CPU, so a state makes all four kinds of move. */
+static void state_moves_between_launches_and_processors(void **state)
+{
+    enum {
+        MESSAGES = 70,
+        MAX_PIECE_BLOCKS = 6,
+    };
+    static const bool on_device[] = {true, true, false, false, true, false, true};
+    static uint8_t data[MESSAGES][ARRAY_LENGTH(on_device) * MAX_PIECE_BLOCKS * BLOCK_BYTES];
+    struct rig *rig = *state;
+    struct batch *batch = &rig->batch;
+    size_t done_bytes[MESSAGES] = {0};
+
+    seeded_fill(data, sizeof(data));
+    for (size_t piece = 0; piece < ARRAY_LENGTH(on_device); piece++) {
+        bool more = piece + 1 < ARRAY_LENGTH(on_device);
+
+        batch_reset(batch);
+        for (size_t i = 0; i < MESSAGES; i++) {
+            size_t length = more ? seeded_below(MAX_PIECE_BLOCKS) * (size_t)BLOCK_BYTES : i;
+            struct hash_job *job =
+                rig_add_hash(batch, DIGEST_STRONG, data[i] + done_bytes[i], length);
+
+            job->flags = more ? HASH_MORE : 0;
+            job->prior_bytes = done_bytes[i];
+            job->state = batch->hash_results[i];
+            done_bytes[i] += length;
+        }
+        if (on_device[piece])
+            rig_run(rig);
+        else
+            assert_int_equal(batch_run_cpu(batch), 0);
+    }
+    for (size_t i = 0; i < MESSAGES; i++) {
+        struct digests expected;
+
+        oracle_digests(DIGEST_STRONG, data[i], done_bytes[i], &expected);
+        assert_int_equal(digests_differ(&expected, &batch->hash_results[i], DIGEST_STRONG), 0);
+    }
+}
+
+/* Hashing gigabytes would take too long, so the expected value is a state after explicit padding.
+ */
+static void check_padding(const struct batch *batch, size_t index, enum digest_alg alg)
+{
+    const struct hash_job *job = &batch->hash_jobs[index];
+    uint64_t bits = (job->prior_bytes + job->length) * 8;
+    uint8_t block[BLOCK_BYTES] = {0};
+    struct digest_piece padded = {block, sizeof(block), BLOCK_BYTES, &job->state, true};
+    struct digests expected;
+
+    memcpy(block, batch->input + job->offset, job->length);
+    block[job->length] = 0x80;
+    store_le(block + sizeof(block) - sizeof(bits),
+             alg == DIGEST_MD5 ? bits : __builtin_bswap64(bits), sizeof(bits));
+    digest_piece_run(alg, &padded, &expected);
+    assert_memory_equal(expected.of[alg], batch->hash_results[index].of[alg], digest_bytes(alg));
+}
+
+static void lengths_beyond_32_bits(void **state)
+{
+    static const int powers[] = {28, 29, 31, 32, 33, 40, 60};
+    struct rig *rig = *state;
+
+    for (size_t i = 0; i < 2 * ARRAY_LENGTH(powers); i++) {
+        struct hash_job *job = rig_add_hash(&rig->batch, DIGEST_STRONG, NULL, seeded_below(56));
+
+        job->prior_bytes = ((uint64_t)1 << powers[i / 2]) - i % 2 * BLOCK_BYTES;
+        seeded_fill(&job->state, sizeof(job->state));
+    }
+    rig_run(rig);
+    for (size_t i = 0; i < rig->batch.used.hash_jobs; i++)
+        for (int alg = 0; alg < DIGEST_STRONG_ALGS; alg++)
+            check_padding(&rig->batch, i, alg);
+}
+
+int hash_cases_run(struct rig *rig)
+{
+    const struct CMUnitTest hash_cases[] = {
+        RIG_TEST(published_digests),
+        RIG_TEST(every_short_length_with_every_set_of_algorithms),
+        RIG_TEST(lengths_around_block_sizes),
+        RIG_TEST(hash_batches_of_awkward_sizes),
+        RIG_TEST(more_hash_blocks_than_the_card_holds),
+        RIG_TEST(mixed_lengths_and_algorithms_in_a_warp),
+        RIG_TEST(same_digests_100_times),
+        RIG_TEST(state_moves_between_launches_and_processors),
+        RIG_TEST(lengths_beyond_32_bits),
+    };
+
+    return cmocka_run_group_tests(hash_cases, NULL, NULL);
+}

@@ -1,0 +1,91 @@
+/* device.h over the kernels' routines compiled as C, for one GPU thread after another. */
+#include "kernels/device.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/util.h"
+#include "kernels/cuda/cipher_thread.h"
+#include "kernels/cuda/entry.h"
+#include "kernels/cuda/hash_thread.h"
+#include "kernels/device_error.h"
+
+struct device {
+    struct aes_table table;
+};
+
+struct device_lane {
+    const struct device *device;
+    struct batch *batch;
+};
+
+int device_open(struct device **device, struct device_error *error)
+{
+    *device = malloc(sizeof(**device));
+    if (!*device) {
+        device_error_set(error, "out of memory");
+        return -ENODEV;
+    }
+    for (uint32_t byte = 0; byte < AES_TABLE_ENTRIES; byte++)
+        aes_table_set(&(*device)->table, byte);
+    return 0;
+}
+
+void device_close(struct device *device)
+{
+    free(device);
+}
+
+const char *device_name(const struct device *device)
+{
+    (void)device;
+    return "the kernels, compiled as C";
+}
+
+int device_lane_open(struct device *device, struct batch *batch, struct device_lane **lane,
+                     struct device_error *error)
+{
+    *lane = malloc(sizeof(**lane));
+    if (!*lane) {
+        device_error_set(error, "out of memory");
+        return -EIO;
+    }
+    **lane = (struct device_lane){device, batch};
+    return 0;
+}
+
+static void run_warp(const struct cipher_work *work, const struct aes_table *table, uint32_t index)
+{
+    const struct cipher_job *job = &work->jobs[index];
+    struct quad tag = {{0}};
+
+    for (uint32_t thread = 0; thread < WARP_THREADS; thread++)
+        tag = quad_xor(tag, cipher_thread(work, job, table, thread));
+    for (uint32_t thread = 0; thread < CIPHER_RESULT_WORDS; thread++)
+        store_le((uint8_t *)&work->results[index] + sizeof(uint32_t) * thread,
+                 cipher_result_word(job, tag, thread), sizeof(uint32_t));
+}
+
+int device_lane_run(struct device_lane *lane, struct device_error *error)
+{
+    const struct batch *batch = lane->batch;
+    struct cipher_work cipher = {batch->input, batch->output, batch->cipher_jobs,
+                                 batch->cipher_results, batch->used.cipher_jobs};
+    struct hash_work hash = {batch->input,        batch->output,         batch->hash_jobs,
+                             batch->hash_results, batch->used.hash_jobs, 0};
+
+    (void)error;
+    for (uint32_t index = 0; index < cipher.job_count; index++)
+        run_warp(&cipher, &lane->device->table, index);
+    for (uint32_t index = 0; index < hash.job_count; index++)
+        hash.algs |= hash.jobs[index].algs;
+    for (int row = 0; row < __builtin_popcount(hash.algs); row++)
+        for (uint32_t index = 0; index < round_up(hash.job_count, HASH_BLOCK_THREADS); index++)
+            hash_thread(&hash, row, index);
+    return 0;
+}
+
+void device_lane_close(struct device_lane *lane)
+{
+    free(lane);
+}

@@ -1,0 +1,29 @@
+#include "tests/unit/oracle.h"
+
+#include <openssl/evp.h>
+
+#include "tests/unit/unit.h"
+
+void oracle_digests(unsigned algs, const void *data, size_t length, struct digests *out)
+{
+    const EVP_MD *types[DIGEST_STRONG_ALGS] = {
+        [DIGEST_SHA1] = EVP_sha1(), [DIGEST_MD5] = EVP_md5(), [DIGEST_SHA256] = EVP_sha256()};
+
+    for (int alg = 0; alg < DIGEST_STRONG_ALGS; alg++)
+        if (algs & DIGEST_BIT(alg))
+            assert_true(EVP_Digest(data, length, out->of[alg], NULL, types[alg], NULL));
+}
+
+void oracle_encrypt(const struct cipher_job *job, const uint8_t *in, uint8_t *out,
+                    uint8_t tag[GCM_TAG_BYTES])
+{
+    EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+    int written;
+
+    assert_true(EVP_EncryptInit_ex(context, EVP_aes_256_gcm(), NULL, job->key, job->nonce));
+    assert_true(EVP_EncryptUpdate(context, NULL, &written, job->aad, job->aad_bytes));
+    assert_true(EVP_EncryptUpdate(context, out, &written, in, (int)job->length));
+    assert_true(EVP_EncryptFinal_ex(context, out, &written));
+    assert_true(EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, GCM_TAG_BYTES, tag));
+    EVP_CIPHER_CTX_free(context);
+}

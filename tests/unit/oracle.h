@@ -1,0 +1,14 @@
+/* Right answers from OpenSSL's EVP interface, by way of none of the code under test. */
+#ifndef SUMFS_TESTS_UNIT_ORACLE_H
+#define SUMFS_TESTS_UNIT_ORACLE_H
+
+#include "kernels/batch.h"
+
+/* Sets the values of the strong algorithms among algs. */
+void oracle_digests(unsigned algs, const void *data, size_t length, struct digests *out);
+
+/* Encrypts job->length bytes with the job's key, nonce and associated data. */
+void oracle_encrypt(const struct cipher_job *job, const uint8_t *in, uint8_t *out,
+                    uint8_t tag[GCM_TAG_BYTES]);
+
+#endif

@@ -1,0 +1,152 @@
+/* The CPU's own interfaces: digests, streams, GCM in place, and a batch's memory. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/io.h"
+#include "base/util.h"
+#include "tests/unit/oracle.h"
+#include "tests/unit/rig.h"
+#include "tests/unit/seeded.h"
+#include "tests/unit/unit.h"
+
+/* The portable code, inlined, is the oracle for the library's vector code. */
+#define XXH_INLINE_ALL
+#define XXH_VECTOR 0
+#include <xxhash.h>
+
+UNIT_TEST(names_are_exact)
+{
+    for (int alg = 0; alg < DIGEST_ALGS; alg++)
+        assert_int_equal(digest_by_name(digest_name(alg), strlen(digest_name(alg))), alg);
+    assert_int_equal(digest_by_name("md5.block.0", 3), DIGEST_MD5);
+    assert_int_equal(digest_by_name("sha1", 3), -EINVAL);
+    assert_int_equal(digest_by_name("sha12", 5), -EINVAL);
+    assert_int_equal(digest_by_name("SHA1", 4), -EINVAL);
+}
+
+UNIT_TEST(xxh3_is_printed_as_by_xxhsum)
+{
+    char hex[DIGEST_HEX_BYTES];
+    struct digests digests;
+
+    digests_compute(DIGEST_BIT(DIGEST_XXH3), "", 0, &digests);
+    digest_hex(&digests, DIGEST_XXH3, hex);
+    assert_string_equal(hex, "2d06800538d394c2");
+}
+
+UNIT_TEST(xxh3_at_any_length_alignment_and_seed)
+{
+    static uint8_t data[70000];
+
+    seeded_fill(data, sizeof(data));
+    for (uint64_t i = 0; i < 300; i++) {
+        const uint8_t *start = data + seeded_below(64);
+        size_t length = seeded_below(1U << seeded_below(17));
+        uint64_t seed = i % 2 ? i << 32 | i : 0;
+
+        assert_true(digest_xxh3(start, length, seed) == XXH3_64bits_withSeed(start, length, seed));
+    }
+}
+
+UNIT_TEST(only_the_named_algorithms_are_touched)
+{
+    const unsigned algs = DIGEST_BIT(DIGEST_MD5) | DIGEST_BIT(DIGEST_XXH3);
+    struct digests before, computed, copied;
+
+    seeded_fill(&before, sizeof(before));
+    computed = copied = before;
+    digests_compute(algs, "abc", 3, &computed);
+    assert_int_equal(digests_differ(&before, &computed, DIGEST_ALL), algs);
+    assert_int_equal(digests_differ(&before, &computed, DIGEST_STRONG), DIGEST_BIT(DIGEST_MD5));
+    digests_copy(&copied, &computed, DIGEST_BIT(DIGEST_XXH3));
+    assert_int_equal(digests_differ(&copied, &computed, DIGEST_ALL), DIGEST_BIT(DIGEST_MD5));
+}
+
+UNIT_TEST(a_stream_goes_on_after_a_peek)
+{
+    static uint8_t data[20000];
+
+    seeded_fill(data, sizeof(data));
+    for (int alg = 0; alg < DIGEST_ALGS; alg++) {
+        struct digest_stream *stream = digest_stream_new(alg);
+        struct digests actual, expected;
+
+        assert_non_null(stream);
+        for (size_t at = 0, length; at < sizeof(data); at += length) {
+            length = min_u64(seeded_below(1U << seeded_below(12)), sizeof(data) - at);
+            digest_stream_update(stream, data + at, length);
+            digest_stream_peek(stream, &actual);
+            digests_compute(DIGEST_BIT(DIGEST_XXH3), data, at + length, &expected);
+            oracle_digests(DIGEST_BIT(alg), data, at + length, &expected);
+            assert_int_equal(digests_differ(&actual, &expected, DIGEST_BIT(alg)), 0);
+        }
+        digest_stream_free(stream);
+    }
+}
+
+UNIT_TEST(one_key_works_in_place_both_ways_and_after_a_forgery)
+{
+    uint8_t plain[1000], data[sizeof(plain)], expected[sizeof(plain)], tag[GCM_TAG_BYTES];
+    struct cipher_job job = {.length = sizeof(plain), .aad_bytes = 20};
+    struct gcm_message message = {job.nonce, job.aad, job.aad_bytes, data, data, sizeof(data)};
+
+    seeded_fill(job.key, sizeof(job.key));
+    seeded_fill(plain, sizeof(plain));
+
+    struct gcm *gcm = gcm_new(job.key);
+    assert_non_null(gcm);
+    for (int i = 0; i < 6; i++) {
+        seeded_fill(job.nonce, sizeof(job.nonce));
+        oracle_encrypt(&job, plain, expected, job.tag);
+        memcpy(data, plain, sizeof(data));
+        assert_int_equal(gcm_encrypt(gcm, &message, tag), 0);
+        assert_memory_equal(data, expected, sizeof(data));
+        assert_memory_equal(tag, job.tag, sizeof(tag));
+
+        bool forged = i % 2;
+        tag[i] ^= forged;
+        assert_int_equal(gcm_decrypt(gcm, &message, tag), forged ? -EBADMSG : 0);
+        assert_int_equal(memcmp(data, plain, sizeof(data)) != 0, forged);
+    }
+    gcm_free(gcm);
+}
+
+UNIT_TEST(a_copied_batch_runs_after_the_first_is_wiped)
+{
+    const struct batch_size capacity = {3 * MIB + 1, 10001, 3, 2};
+    struct batch first, copy, zeroed = {0};
+
+    assert_int_equal(batch_init(&first, &capacity), 0);
+    assert_int_equal(batch_init(&copy, &capacity), 0);
+    rig_add_hash(&first, DIGEST_STRONG, NULL, 100000);
+    rig_add_cipher(&first, NULL, 1000);
+    rig_seal(&first, rig_add_cipher(&first, NULL, CIPHER_MAX_BYTES));
+    batch_copy_work(&copy, &first);
+    assert_memory_equal(&copy.used, &first.used, sizeof(copy.used));
+    assert_true(copy.fetch_output);
+
+    batch_reset(&first);
+    assert_true(io_is_zero(&first.used, sizeof(first.used)));
+    assert_true(io_is_zero(first.cipher_jobs, capacity.cipher_jobs * sizeof(struct cipher_job)));
+    batch_destroy(&first);
+
+    assert_int_equal(batch_run_cpu(&copy), 0);
+    rig_check(&copy);
+    batch_destroy(&copy);
+    batch_destroy(&zeroed);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_are_exact),
+        cmocka_unit_test(xxh3_is_printed_as_by_xxhsum),
+        cmocka_unit_test(xxh3_at_any_length_alignment_and_seed),
+        cmocka_unit_test(only_the_named_algorithms_are_touched),
+        cmocka_unit_test(a_stream_goes_on_after_a_peek),
+        cmocka_unit_test(one_key_works_in_place_both_ways_and_after_a_forgery),
+        cmocka_unit_test(a_copied_batch_runs_after_the_first_is_wiped),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
