@@ -1,0 +1,6 @@
+if have_cuda
+  measure_dep = declare_dependency(
+    link_with: static_library('measure', 'measure.c', dependencies: [kernels_dep, cuda_dep]),
+    dependencies: device_dep)
+  executable('kernels', 'kernels.c', dependencies: measure_dep)
+endif
