@@ -23,6 +23,7 @@ xxhash = dependency('libxxhash', version: '>=0.8')
 # Each folder defines NAME_dep, which brings in the folders below it.
 subdir('base')
 subdir('kernels')
+subdir('store')
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()

@@ -1,4 +1,5 @@
 base_dep = declare_dependency(
-  link_with: static_library('base', 'io.c', 'log.c', 'text.c', include_directories: top),
+  link_with: static_library('base', 'io.c', 'log.c', 'map.c', 'ranges.c', 'text.c',
+    include_directories: top),
   include_directories: top,
   dependencies: threads)

@@ -1,0 +1,52 @@
+/* A file's bytes as the mount shows them, whether they are stored plain or encrypted. */
+#ifndef SUMFS_STORE_CONTENT_H
+#define SUMFS_STORE_CONTENT_H
+
+#include <sys/types.h>
+
+#include "base/ranges.h"
+#include "store/guise.h"
+#include "store/keys.h"
+
+struct page_engine;
+
+struct content {
+    struct inode inode;
+    struct file_keys keys;
+    struct page_engine *engine; /* NULL: the CPU encrypts */
+};
+
+struct content_change {
+    uint64_t offset, length;
+    uint64_t size; /* of the file before the change */
+    /*
+     * The block table guards the neighbouring bytes, so a damaged cipher page at either end may be
+     * replaced with its other bytes zeroed: they stay damaged. Otherwise that gives -EBADMSG.
+     */
+    bool guarded;
+    uint64_t done; /* out: the leading bytes that were changed, also on failure */
+};
+
+/* Reads within the size. Returns fewer bytes if the file is too short, -EBADMSG for bad pages. */
+ssize_t content_read(const struct content *content, void *buffer, size_t length, uint64_t offset);
+
+int content_write(const struct content *content, struct content_change *change, const void *data);
+
+/* Zeros a range within the size. mode is FALLOC_FL_PUNCH_HOLE or FALLOC_FL_ZERO_RANGE. */
+int content_zero(const struct content *content, struct content_change *change, int mode);
+
+/* Runs fallocate on the space that holds a range, keeping the size. */
+int content_allocate(const struct content *content, struct range range, int mode);
+
+int content_resize(const struct content *content, uint64_t size, uint64_t new_size);
+
+/* The size that the backing file has by itself, whatever a record says. */
+uint64_t content_size(const struct content *content, const struct stat *st);
+
+/* The size of the backing file that holds this many bytes. */
+uint64_t content_stored_size(const struct content *content, uint64_t size);
+
+/* SEEK_DATA or SEEK_HOLE. The result may lie past the size; UINT64_MAX means that none follows. */
+uint64_t content_seek(const struct content *content, uint64_t offset, int whence);
+
+#endif

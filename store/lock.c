@@ -1,0 +1,130 @@
+/* While a writer holds the lock, the file says "mount PID PATH" or "command PID PATH". */
+#include "store/lock.h"
+
+#include <fcntl.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#define POLL_NS (5 * MILLISECOND_NS)
+/* Long enough for a holder to sign the file, or for an unmounted reader to exit. */
+#define GRACE_NS SECOND_NS
+
+struct note {
+    char text[PATH_MAX + 32];
+    bool mount;
+    pid_t pid;
+    const char *path;
+};
+
+static bool read_note(int fd, struct note *note)
+{
+    ssize_t length = io_read_at(fd, note->text, sizeof(note->text) - 1, 0);
+    uint64_t pid;
+
+    note->text[length > 0 ? length : 0] = '\0';
+    const char *at = strchr(note->text, ' ');
+    if (!at++ || !text_decimal(&at, &pid) || *at != ' ' || !pid || pid > INT_MAX)
+        return false;
+    note->mount = note->text[0] == 'm';
+    note->pid = (pid_t)pid;
+    note->path = at + 1;
+    return true;
+}
+
+bool lock_find_mount(pid_t pid, const char *backing, const char *point, struct lock_mount *found)
+{
+    char name[32], line[8 * PATH_MAX];
+    struct mntent entry;
+    bool matched = false;
+
+    snprintf(name, sizeof(name), "/proc/%d/mounts", pid);
+    FILE *table = setmntent(pid ? name : "/proc/self/mounts", "re");
+    if (!table)
+        return false;
+    while (getmntent_r(table, &entry, line, sizeof(line)))
+        if (strcmp(entry.mnt_type, LOCK_FILESYSTEM_TYPE) == 0 &&
+            (!backing || strcmp(entry.mnt_fsname, backing) == 0) &&
+            (!point || strcmp(entry.mnt_dir, point) == 0)) {
+            snprintf(found->backing, sizeof(found->backing), "%s", entry.mnt_fsname);
+            snprintf(found->point, sizeof(found->point), "%s", entry.mnt_dir);
+            matched = true;
+        }
+    endmntent(table);
+    return matched;
+}
+
+static bool is_running(pid_t pid)
+{
+    return getpgid(pid) >= 0;
+}
+
+static int wait_for_lock(int fd, const char *volume_path, int operation)
+{
+    uint64_t deadline = clock_now_ns() + GRACE_NS;
+    struct lock_mount mount;
+    struct note note;
+
+    while (flock(fd, operation | LOCK_NB) < 0) {
+        if (errno != EWOULDBLOCK) {
+            int error = io_error();
+
+            log_errno(error, "cannot lock %s", volume_path);
+            return error;
+        }
+
+        bool known = read_note(fd, &note) && is_running(note.pid);
+        if (lock_find_mount(known ? note.pid : 0, known ? note.path : volume_path, NULL, &mount)) {
+            log_error("%s is already mounted at %s", volume_path, mount.point);
+            return -EBUSY;
+        }
+        if (known && note.mount) {
+            deadline = clock_now_ns() + GRACE_NS;
+        } else if (clock_now_ns() > deadline) {
+            log_error("%s is in use by another sumfs command", volume_path);
+            return -EBUSY;
+        }
+        clock_sleep(POLL_NS);
+    }
+    return 0;
+}
+
+int lock_take(int fd, const char *volume_path, enum volume_use use)
+{
+    int error = wait_for_lock(fd, volume_path, use == VOLUME_READ ? LOCK_SH : LOCK_EX);
+    struct note note;
+
+    if (error || use == VOLUME_READ)
+        return error;
+
+    /* Written over the old note, which needs no new space. A volume works without one. */
+    snprintf(note.text, sizeof(note.text), "%s %d %s", use == VOLUME_MOUNT ? "mount" : "command",
+             getpid(), volume_path);
+    io_write_at(fd, note.text, strlen(note.text) + 1, 0, NULL);
+    return 0;
+}
+
+void lock_sign_off(int fd, bool settled)
+{
+    if (settled)
+        io_write_at(fd, "free", sizeof("free"), 0, NULL);
+}
+
+bool lock_was_settled(const char *volume_path, pid_t pid)
+{
+    char path[PATH_MAX + 32];
+    struct note note;
+
+    snprintf(path, sizeof(path), "%s/%s/%s", volume_path, VOLUME_META, LOCK_NAME);
+    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    bool settled = fd < 0 || !read_note(fd, &note) || note.pid != pid;
+    io_close(fd);
+    return settled;
+}

@@ -1,0 +1,474 @@
+#include "store/table.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/util.h"
+
+/* table_trim writes pages out beyond this many. */
+#define KEPT_PAGES 8
+
+struct page {
+    struct page *next;
+    uint64_t number;
+    uint8_t payload[TABLE_PAYLOAD_BYTES];
+};
+
+struct table {
+    pthread_mutex_t lock;
+    struct volume *volume;
+    struct table_owner owner;
+    enum {
+        TABLE_OWN,
+        TABLE_BORROWED,
+        TABLE_SCRATCH,
+    } kind;
+    struct table_file file;
+    struct table_header header; /* as in the file */
+    uint64_t incarnation;
+    struct page *pages; /* those that are newer than the file */
+    unsigned page_count;
+};
+
+static atomic_uint_fast64_t incarnations;
+
+struct table *table_new(const struct table_home *home, bool scratch)
+{
+    struct table *table = calloc(1, sizeof(*table));
+
+    if (!table)
+        return NULL;
+    pthread_mutex_init(&table->lock, NULL);
+    table->volume = home->volume;
+    table->owner = home->owner;
+    table->kind = scratch ? TABLE_SCRATCH : TABLE_OWN;
+    table->file = (struct table_file){.fd = -1, .keys = home->keys};
+    return table;
+}
+
+static int open_file(struct table *table, const struct record *record)
+{
+    const struct table_header *header = &table->header;
+
+    table->file.id = record->table_id;
+    table->incarnation = ++incarnations;
+
+    int error = table_file_open(&table->file, table->volume);
+    if (!error)
+        error = table_file_read_header(&table->file, &table->header);
+    if (error)
+        return error == -EMFILE || error == -ENFILE || error == -ENOMEM ? error : -EBADMSG;
+    if (header->owner.inode != table->owner.inode)
+        table->kind = TABLE_BORROWED;
+    else if (record->open)
+        return 0;
+    if (table->kind == TABLE_BORROWED && header->owner.uid != table->owner.uid)
+        return -EBADMSG;
+    return !header->open && header->sum == record->sum ? 0 : -EBADMSG;
+}
+
+int table_load(struct table **out, const struct table_home *home, const struct record *record,
+               const struct record_entries *entries)
+{
+    struct table *table = table_new(home, false);
+    uint64_t sum = 0;
+
+    if (!table)
+        return -ENOMEM;
+
+    int error = record->external
+                    ? open_file(table, record)
+                    : table_put(table, (struct blocks){0, entries->count}, entries->at, &sum);
+    if (error)
+        table_free(table, false);
+    else
+        *out = table;
+    return error;
+}
+
+static void drop_page(struct table *table, struct page **link)
+{
+    struct page *page = *link;
+
+    *link = page->next;
+    table->page_count--;
+    free(page);
+}
+
+void table_free(struct table *table, bool discard)
+{
+    if (!table)
+        return;
+    if (discard && table->kind == TABLE_OWN && table->file.fd >= 0 &&
+        table->volume->use != VOLUME_READ)
+        table_file_unlink(table->volume, &table->file.id);
+    while (table->pages)
+        drop_page(table, &table->pages);
+    io_close(table->file.fd);
+    pthread_mutex_destroy(&table->lock);
+    free(table);
+}
+
+static struct page *find_page(const struct table *table, uint64_t number)
+{
+    struct page *page = table->pages;
+
+    while (page && page->number != number)
+        page = page->next;
+    return page;
+}
+
+/* Returns 1 for a page that was never written. */
+static int read_page(const struct table *table, uint64_t number, uint8_t *payload)
+{
+    const struct page *page = find_page(table, number);
+    struct table_header header;
+
+    if (page) {
+        memcpy(payload, page->payload, TABLE_PAYLOAD_BYTES);
+        return 0;
+    }
+
+    int error = table_file_read(&table->file, number, payload);
+    /* The owner opens the header before it changes a page, so this check comes after the read. */
+    if (table->kind == TABLE_BORROWED && (table_file_read_header(&table->file, &header) != 0 ||
+                                          header.open || header.sum != table->header.sum))
+        return -EBADMSG;
+    if (error != -ENODATA)
+        return error;
+    memset(payload, 0, TABLE_PAYLOAD_BYTES);
+    return 1;
+}
+
+static int change_page(struct table *table, uint64_t number, struct page **out)
+{
+    struct page *page = find_page(table, number);
+
+    if (!page) {
+        int result =
+            (page = malloc(sizeof(*page))) ? read_page(table, number, page->payload) : -ENOMEM;
+        if (result < 0) {
+            free(page);
+            return result;
+        }
+        page->number = number;
+        page->next = table->pages;
+        table->pages = page;
+        table->page_count++;
+    }
+    *out = page;
+    return 0;
+}
+
+static uint64_t next_page(const struct table *table, uint64_t number)
+{
+    uint64_t next = find_page(table, number) ? number : table_file_next(&table->file, number);
+
+    for (const struct page *page = table->pages; page; page = page->next)
+        if (page->number >= number)
+            next = min_u64(next, page->number);
+    return next;
+}
+
+/* The part of blocks that lies in one page. */
+static struct blocks within_page(struct blocks blocks, uint64_t number)
+{
+    return (struct blocks){max_u64(blocks.first, number * PAGE_ENTRIES),
+                           min_u64(blocks.end, (number + 1) * PAGE_ENTRIES)};
+}
+
+static uint8_t *slot(uint8_t *payload, uint64_t index)
+{
+    return payload + index % PAGE_ENTRIES * ENTRY_BYTES;
+}
+
+static uint64_t page_sum(uint8_t *payload, struct blocks part)
+{
+    uint64_t sum = 0;
+
+    for (uint64_t index = part.first; index < part.end; index++)
+        sum += entry_term(index, load_le(slot(payload, index), 8));
+    return sum;
+}
+
+int table_get(struct table *table, struct blocks blocks, struct entry *entries)
+{
+    uint8_t payload[TABLE_PAYLOAD_BYTES];
+    int unwritten = 0;
+
+    for (uint64_t index = blocks.first; index < blocks.end; index++) {
+        if (index == blocks.first || index % PAGE_ENTRIES == 0) {
+            pthread_mutex_lock(&table->lock);
+            int result = read_page(table, index / PAGE_ENTRIES, payload);
+            pthread_mutex_unlock(&table->lock);
+            if (result < 0)
+                return result;
+            unwritten |= result;
+        }
+        entry_decode(entries++, slot(payload, index));
+    }
+    return unwritten;
+}
+
+int table_sum(struct table *table, struct blocks blocks, uint64_t *sum)
+{
+    uint64_t end = div_round_up(blocks.end, PAGE_ENTRIES);
+    uint8_t payload[TABLE_PAYLOAD_BYTES];
+    int unwritten = 0;
+
+    for (uint64_t number = blocks.first / PAGE_ENTRIES;
+         blocks.first < blocks.end && number < end;) {
+        pthread_mutex_lock(&table->lock);
+        int result = read_page(table, number, payload);
+        uint64_t next = result == 1 ? next_page(table, number + 1) : number + 1;
+        pthread_mutex_unlock(&table->lock);
+        if (result < 0)
+            return result;
+        unwritten |= result;
+        *sum += page_sum(payload, within_page(blocks, number));
+        number = next;
+    }
+    return unwritten;
+}
+
+uint64_t table_next(struct table *table, uint64_t index)
+{
+    pthread_mutex_lock(&table->lock);
+    uint64_t number = next_page(table, index / PAGE_ENTRIES);
+    pthread_mutex_unlock(&table->lock);
+    return number == UINT64_MAX ? UINT64_MAX : max_u64(index, number * PAGE_ENTRIES);
+}
+
+static int write_header(struct table *table, bool open, uint64_t sum)
+{
+    struct table_header header = {table->owner, open, sum};
+    const struct table_header *old = &table->header;
+
+    if (old->open == open && old->sum == sum && old->owner.uid == header.owner.uid)
+        return 0;
+
+    int error = table_file_write_header(&table->file, &header);
+    if (!error)
+        table->header = header;
+    return error;
+}
+
+/* Gives the table a new file, with a copy of the old one's pages. */
+static int move_to_new_file(struct table *table, struct volume *volume)
+{
+    struct table_file file = {.keys = table->file.keys};
+    struct table_header header = {.owner = table->owner, .open = true};
+    uint8_t payload[TABLE_PAYLOAD_BYTES];
+    int error = table_file_create(&file, volume);
+
+    if (error)
+        return error;
+    error = table_file_write_header(&file, &header);
+    for (uint64_t number = table_file_next(&table->file, 0); !error && number != UINT64_MAX;
+         number = table_file_next(&table->file, number + 1)) {
+        int result = read_page(table, number, payload);
+
+        error = result == 0 ? table_file_write(&file, number, payload) : result < 0 ? result : 0;
+    }
+    if (error && volume)
+        table_file_unlink(volume, &file.id);
+    io_close(error ? file.fd : table->file.fd);
+    if (error)
+        return error;
+    table->file = file;
+    table->header = header;
+    table->incarnation = ++incarnations;
+    return 0;
+}
+
+static int write_pages(struct table *table)
+{
+    int error = 0;
+
+    if (table->file.fd < 0)
+        error = move_to_new_file(table, table->kind == TABLE_SCRATCH ? NULL : table->volume);
+    while (!error && table->pages) {
+        error = table_file_write(&table->file, table->pages->number, table->pages->payload);
+        if (!error)
+            drop_page(table, &table->pages);
+    }
+    return error;
+}
+
+static int trim(struct table *table)
+{
+    return table->page_count > KEPT_PAGES ? write_pages(table) : 0;
+}
+
+int table_trim(struct table *table)
+{
+    pthread_mutex_lock(&table->lock);
+    int error = trim(table);
+    pthread_mutex_unlock(&table->lock);
+    return error;
+}
+
+int table_own(struct table *table)
+{
+    pthread_mutex_lock(&table->lock);
+    bool foreign = table->kind != TABLE_OWN && table->file.fd >= 0;
+    int error = foreign ? move_to_new_file(table, table->volume) : 0;
+    if (!error)
+        table->kind = TABLE_OWN;
+    pthread_mutex_unlock(&table->lock);
+    return error;
+}
+
+bool table_is_own(struct table *table)
+{
+    pthread_mutex_lock(&table->lock);
+    bool own = table->kind == TABLE_OWN;
+    pthread_mutex_unlock(&table->lock);
+    return own;
+}
+
+static int begin_change(struct table *table)
+{
+    pthread_mutex_lock(&table->lock);
+    return table->file.fd < 0 ? 0 : write_header(table, true, 0);
+}
+
+int table_put(struct table *table, struct blocks blocks, const struct entry *entries, uint64_t *sum)
+{
+    int error = begin_change(table);
+    struct page *page;
+
+    for (uint64_t index = blocks.first; !error && index < blocks.end; index++, entries++) {
+        if ((error = change_page(table, index / PAGE_ENTRIES, &page)))
+            break;
+        *sum -= page_sum(page->payload, (struct blocks){index, index + 1});
+        *sum += entry_term(index, entries->check);
+        entry_encode(slot(page->payload, index), entries);
+    }
+    pthread_mutex_unlock(&table->lock);
+    return error;
+}
+
+static int clear_page(struct table *table, struct blocks part, uint64_t *sum)
+{
+    struct page *page;
+    int error = trim(table);
+
+    if (!error)
+        error = change_page(table, part.first / PAGE_ENTRIES, &page);
+    if (error)
+        return error;
+    *sum -= page_sum(page->payload, part);
+    memset(slot(page->payload, part.first), 0, (part.end - part.first) * ENTRY_BYTES);
+    return 0;
+}
+
+static int cut_pages(struct table *table, uint64_t number)
+{
+    for (struct page **link = &table->pages; *link;)
+        if ((*link)->number >= number)
+            drop_page(table, link);
+        else
+            link = &(*link)->next;
+    return table_file_cut(&table->file, number);
+}
+
+int table_clear(struct table *table, struct blocks blocks, uint64_t *sum)
+{
+    uint64_t cut = UINT64_MAX, dropped = 0;
+
+    /* Whole pages at the end are cut off, which needs no space. */
+    if (blocks.end == UINT64_MAX) {
+        cut = div_round_up(blocks.first, PAGE_ENTRIES);
+        blocks.end = cut * PAGE_ENTRIES;
+
+        int result = table_sum(table, (struct blocks){blocks.end, INT64_MAX}, &dropped);
+        if (result < 0)
+            return result;
+    }
+
+    int error = begin_change(table);
+    if (!error && cut != UINT64_MAX && !(error = cut_pages(table, cut)))
+        *sum -= dropped;
+    for (uint64_t number = next_page(table, blocks.first / PAGE_ENTRIES);
+         !error && blocks.first < blocks.end && number < div_round_up(blocks.end, PAGE_ENTRIES);
+         number = next_page(table, number + 1))
+        error = clear_page(table, within_page(blocks, number), sum);
+    pthread_mutex_unlock(&table->lock);
+    return error;
+}
+
+void table_add_strong(struct table *table, uint64_t index, const struct entry *entry)
+{
+    struct entry stored;
+    struct page *page;
+
+    /* Whatever fails here, the digests are computed again when someone asks for them. */
+    pthread_mutex_lock(&table->lock);
+    if (table->kind == TABLE_OWN && trim(table) == 0 &&
+        next_page(table, index / PAGE_ENTRIES) == index / PAGE_ENTRIES &&
+        change_page(table, index / PAGE_ENTRIES, &page) == 0) {
+        entry_decode(&stored, slot(page->payload, index));
+        if (stored.check == entry->check && stored.generation == entry->generation) {
+            digests_copy(&stored.strong, &entry->strong, entry->algs);
+            stored.algs |= entry->algs;
+            entry_encode(slot(page->payload, index), &stored);
+        }
+    }
+    pthread_mutex_unlock(&table->lock);
+}
+
+bool table_export(struct table *table, struct record_entries *entries, struct table_id *id)
+{
+    pthread_mutex_lock(&table->lock);
+    struct page *first = find_page(table, 0);
+    bool small = table->file.fd < 0 && table->page_count == (first != NULL);
+
+    *id = table->file.id;
+    entries->count = 0;
+    for (unsigned i = 0; small && first && i < PAGE_ENTRIES; i++) {
+        entry_decode(&entries->at[i], slot(first->payload, i));
+        if (entries->at[i].check)
+            entries->count = i + 1;
+    }
+    pthread_mutex_unlock(&table->lock);
+    return small && record_has_room(entries);
+}
+
+int table_flush(struct table *table, uint64_t sum, uid_t uid)
+{
+    int error = 0;
+
+    pthread_mutex_lock(&table->lock);
+    table->owner.uid = uid;
+    if (table->kind == TABLE_OWN && !(error = write_pages(table)))
+        error = write_header(table, false, sum);
+    pthread_mutex_unlock(&table->lock);
+    return error;
+}
+
+int table_sync(struct table *table)
+{
+    /* A descriptor of its own, so that the lock is not held while the disk works. */
+    pthread_mutex_lock(&table->lock);
+    bool stored = table->kind == TABLE_OWN && table->file.fd >= 0;
+    int fd = stored ? io_result(dup(table->file.fd)) : -1;
+    pthread_mutex_unlock(&table->lock);
+    if (!stored)
+        return 0;
+
+    int error = fd < 0 ? fd : io_result(fsync(fd));
+    io_close(fd);
+    return error ? error : io_result(fsync(table->volume->meta_fd));
+}
+
+uint64_t table_incarnation(struct table *table)
+{
+    pthread_mutex_lock(&table->lock);
+    uint64_t incarnation = table->incarnation;
+    pthread_mutex_unlock(&table->lock);
+    return incarnation;
+}

@@ -1,0 +1,72 @@
+/*
+ * A file's entries, in the record while they fit and in a table file after that. Only the pages
+ * being changed are kept in memory. Any thread may call these; the table's lock is a leaf.
+ *
+ * -EBADMSG means that the table is damaged, or that it is borrowed and its owner has changed it.
+ */
+#ifndef SUMFS_STORE_TABLE_H
+#define SUMFS_STORE_TABLE_H
+
+#include "store/table_file.h"
+
+struct table;
+
+/* What a table needs to know of its file. keys must outlive the table. */
+struct table_home {
+    struct volume *volume;
+    const struct file_keys *keys;
+    struct table_owner owner;
+};
+
+/* A run of entries. */
+struct blocks {
+    uint64_t first, end;
+};
+
+/* An empty table. A scratch one stays out of the volume until table_own. NULL without memory. */
+struct table *table_new(const struct table_home *home, bool scratch);
+
+/* The table that the record holds or names. */
+int table_load(struct table **out, const struct table_home *home, const struct record *record,
+               const struct record_entries *entries);
+
+/* Accepts NULL. With discard, it also deletes the table file, if that is this inode's own. */
+void table_free(struct table *table, bool discard);
+
+/* Returns 1 if some of the entries are zeros only because their page was never written. */
+int table_get(struct table *table, struct blocks blocks, struct entry *entries);
+
+/* Adds the entries' terms to *sum. Returns 1 as table_get does. */
+int table_sum(struct table *table, struct blocks blocks, uint64_t *sum);
+
+/* The first index from this one on whose entry may be other than zeros, or UINT64_MAX. */
+uint64_t table_next(struct table *table, uint64_t index);
+
+/* Copies a borrowed or scratch table into a file of this inode's own. */
+int table_own(struct table *table);
+bool table_is_own(struct table *table);
+
+/* Writes out pages if many have gathered. Call it first, so that table_put needs no space. */
+int table_trim(struct table *table);
+
+/* These change an own or scratch table, and add the change in its sum to *sum. */
+int table_put(struct table *table, struct blocks blocks, const struct entry *entries,
+              uint64_t *sum);
+int table_clear(struct table *table, struct blocks blocks, uint64_t *sum);
+
+/* Adds strong digests to an own table's entry, if check and generation are still the same. */
+void table_add_strong(struct table *table, uint64_t index, const struct entry *entry);
+
+/* Returns true with the entries if they fit in the record, else false with the file's id. */
+bool table_export(struct table *table, struct record_entries *entries, struct table_id *id);
+
+/* Writes the table to its file, which it makes if need be, and names the sum and uid there. */
+int table_flush(struct table *table, uint64_t sum, uid_t uid);
+
+/* Makes a flushed table durable. */
+int table_sync(struct table *table);
+
+/* Changes each time the table gets a new file; 0 while it has none. */
+uint64_t table_incarnation(struct table *table);
+
+#endif

@@ -1,0 +1,159 @@
+#include "store/table_file.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "store/seal.h"
+
+#define SUFFIX ".table"
+#define VERSION 1
+
+/* Every page begins with the table's id and its own position, so that none can stand in. */
+enum {
+    AT_POSITION = sizeof(struct table_id),
+    HEAD_BYTES = AT_POSITION + 8,
+    AT_OPEN = 1,
+    AT_UID = 4,
+    AT_INODE = 8,
+    AT_SUM = 16,
+};
+
+struct name {
+    char text[2 * sizeof(struct table_id) + sizeof(SUFFIX)];
+};
+
+static struct name name_of(const struct table_id *id)
+{
+    struct name name;
+
+    text_hex(name.text, id->bytes, sizeof(*id));
+    memcpy(name.text + 2 * sizeof(*id), SUFFIX, sizeof(SUFFIX));
+    return name;
+}
+
+bool table_file_parse_name(const char *name, struct table_id *id)
+{
+    return text_unhex(id->bytes, name, sizeof(*id)) && strcmp(name + 2 * sizeof(*id), SUFFIX) == 0;
+}
+
+static int keep_descriptor(struct table_file *file, int fd)
+{
+    file->fd = fd < 0 ? -1 : fd;
+    return fd < 0 ? fd : 0;
+}
+
+int table_file_create(struct table_file *file, struct volume *volume)
+{
+    int fd = keys_random(&file->id, sizeof(file->id));
+
+    if (fd == 0 && volume)
+        fd = volume_open_file(volume, name_of(&file->id).text, O_RDWR | O_CREAT | O_EXCL);
+    else if (fd == 0)
+        fd = io_result(open(P_tmpdir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+    return keep_descriptor(file, fd);
+}
+
+int table_file_open(struct table_file *file, struct volume *volume)
+{
+    int flags = volume->use == VOLUME_READ ? O_RDONLY : O_RDWR;
+
+    return keep_descriptor(file, volume_open_file(volume, name_of(&file->id).text, flags));
+}
+
+void table_file_unlink(struct volume *volume, const struct table_id *id)
+{
+    unlinkat(volume->meta_fd, name_of(id).text, 0);
+}
+
+static const uint8_t *key_of(const struct table_file *file)
+{
+    return file->keys->secret ? file->keys->secret->bookkeeping : NULL;
+}
+
+static int read_position(const struct table_file *file, uint64_t position, uint8_t *payload)
+{
+    uint8_t bytes[TABLE_PAGE_BYTES];
+    ssize_t length = io_read_at(file->fd, bytes, sizeof(bytes), position * TABLE_PAGE_BYTES);
+
+    /* A page that the disk cannot read is rebuilt like any other damaged one. */
+    if (length < 0)
+        return length == -EIO ? -EBADMSG : (int)length;
+    if (io_is_zero(bytes, (size_t)length))
+        return -ENODATA;
+    if (length != TABLE_PAGE_BYTES || memcmp(bytes, &file->id, sizeof(file->id)) != 0 ||
+        load_le(bytes + AT_POSITION, 8) != position)
+        return -EBADMSG;
+
+    int error = seal_unwrap(key_of(file), bytes, HEAD_BYTES, sizeof(bytes));
+    if (!error)
+        memcpy(payload, bytes + HEAD_BYTES, TABLE_PAYLOAD_BYTES);
+    return error;
+}
+
+static int write_position(const struct table_file *file, uint64_t position, const uint8_t *payload)
+{
+    uint8_t bytes[TABLE_PAGE_BYTES] = {0};
+
+    memcpy(bytes, &file->id, sizeof(file->id));
+    store_le(bytes + AT_POSITION, position, 8);
+    memcpy(bytes + HEAD_BYTES, payload, TABLE_PAYLOAD_BYTES);
+
+    int error = seal_wrap(key_of(file), bytes, HEAD_BYTES, sizeof(bytes));
+    if (error)
+        return error;
+    return io_write_at(file->fd, bytes, sizeof(bytes), position * TABLE_PAGE_BYTES, NULL);
+}
+
+int table_file_read_header(const struct table_file *file, struct table_header *header)
+{
+    uint8_t payload[TABLE_PAYLOAD_BYTES];
+    int error = read_position(file, 0, payload);
+
+    if (error)
+        return error;
+    header->open = payload[AT_OPEN];
+    header->owner.uid = (uid_t)load_le(payload + AT_UID, 4);
+    header->owner.inode = load_le(payload + AT_INODE, 8);
+    header->sum = load_le(payload + AT_SUM, 8);
+    return payload[0] == VERSION ? 0 : -EBADMSG;
+}
+
+int table_file_write_header(const struct table_file *file, const struct table_header *header)
+{
+    uint8_t payload[TABLE_PAYLOAD_BYTES] = {VERSION, header->open};
+
+    store_le(payload + AT_UID, header->owner.uid, 4);
+    store_le(payload + AT_INODE, header->owner.inode, 8);
+    store_le(payload + AT_SUM, header->sum, 8);
+    return write_position(file, 0, payload);
+}
+
+int table_file_read(const struct table_file *file, uint64_t page, uint8_t *payload)
+{
+    return file->fd < 0 ? -ENODATA : read_position(file, page + 1, payload);
+}
+
+int table_file_write(const struct table_file *file, uint64_t page, const uint8_t *payload)
+{
+    return write_position(file, page + 1, payload);
+}
+
+uint64_t table_file_next(const struct table_file *file, uint64_t page)
+{
+    uint64_t offset =
+        file->fd < 0 ? UINT64_MAX : io_next_data(file->fd, (page + 1) * TABLE_PAGE_BYTES);
+
+    return offset == UINT64_MAX ? UINT64_MAX : offset / TABLE_PAGE_BYTES - 1;
+}
+
+int table_file_cut(const struct table_file *file, uint64_t page)
+{
+    if (table_file_next(file, page) == UINT64_MAX)
+        return 0;
+    return io_result(ftruncate(file->fd, (off_t)((page + 1) * TABLE_PAGE_BYTES)));
+}
