@@ -1,0 +1,38 @@
+/* The files of one volume that are in use, and the group commit that stores their digests. */
+#ifndef SUMFS_CACHE_CACHE_H
+#define SUMFS_CACHE_CACHE_H
+
+#include "cache/batcher.h"
+#include "store/volume.h"
+
+/* Closed files keep at most this fraction of RLIMIT_NOFILE open. */
+#define CACHE_DESCRIPTOR_SHARE 4
+
+struct cache_options {
+    unsigned algs;           /* computed unasked; within DIGEST_STRONG */
+    unsigned block_shift;    /* for files that get digests from now on */
+    bool mounted;            /* keep closed files for a while, and log the damage that is met */
+    const char *mount_point; /* for the commands that the log suggests */
+};
+
+struct cache;
+
+/* The volume and the batcher outlive the cache. A VOLUME_READ volume is never written. */
+int cache_open(struct cache **out, struct volume *volume, struct batcher *batcher,
+               const struct cache_options *options);
+
+/* Stores the digests of everything written so far. Failures are logged; the first is returned. */
+int cache_sync(struct cache *cache);
+
+/* Syncs, and frees the cache and any file that is still held. Accepts NULL. */
+int cache_close(struct cache *cache);
+
+#define CACHE_DAMAGED_MAX 1000
+
+/*
+ * Copies the backing path of the index-th damaged file met, and returns how many there are. A file
+ * leaves the list when it is found whole, emptied or deleted.
+ */
+size_t cache_damaged(struct cache *cache, size_t index, char *path, size_t capacity);
+
+#endif

@@ -1,0 +1,85 @@
+/*
+ * A regular file with its digests: checked reads, and writes that keep the digests true.
+ * Any thread may call any of these at any time. Damage is -EIO.
+ */
+#ifndef SUMFS_CACHE_FILE_H
+#define SUMFS_CACHE_FILE_H
+
+#include "cache/cache.h"
+#include "store/guise.h"
+
+/* The most that one file_read or file_write takes. */
+#define FILE_IO_MAX_BYTES ((size_t)1 << 20)
+
+/* The content will be changed. Calls that change only digests do not need it. */
+#define FILE_WRITE 1U
+/* The caller has just made it, and fd is open for reading and writing. */
+#define FILE_CREATED 2U
+
+struct file;
+
+/* Lets a long request be given up, with -EINTR. A NULL one never is. */
+struct cancel {
+    bool (*requested)(void *context);
+    void *context;
+};
+
+/*
+ * Finds or loads the state of a regular file, and looks for outside changes. inode.fd may be an
+ * O_PATH descriptor, and stays the caller's. No permission is checked that the owner could lift.
+ * A record of an unknown version gives -EPROTONOSUPPORT, and an encrypted one on a plain volume
+ * -ENOKEY; file_strerror words these. file_put takes the same flags.
+ */
+int file_get(struct cache *cache, struct inode inode, unsigned flags, struct file **out);
+void file_put(struct file *file, unsigned flags);
+
+const char *file_strerror(int error);
+
+/* guise_stat for a regular file, with the size that it should have. It loads nothing. */
+int file_stat(struct cache *cache, struct inode inode, struct stat *st);
+
+/* Call it after a link was removed. If that was the last, the table goes when the file closes. */
+void file_unlinked(struct cache *cache, struct inode inode);
+
+/* Returns the bytes read, fewer only at the end. *data points into *memory, which is to be freed.
+ */
+ssize_t file_read(struct file *file, uint64_t offset, size_t length, void **memory,
+                  const void **data);
+
+/* As an offset: the end of the file. */
+#define FILE_APPEND UINT64_MAX
+
+/* The hashing of a write that can wait until the writer has its answer. */
+struct aftermath;
+
+/*
+ * Returns the bytes written. Whatever it returns, pass *aftermath to file_finish_write soon, on the
+ * same thread, before any other call here, and with data and the file still valid.
+ */
+ssize_t file_write(struct file *file, const void *data, size_t length, uint64_t offset,
+                   struct aftermath **aftermath);
+void file_finish_write(struct aftermath *aftermath);
+
+int file_truncate(struct file *file, uint64_t size);
+
+/* As fallocate, with any of KEEP_SIZE, PUNCH_HOLE and ZERO_RANGE. */
+int file_allocate(struct file *file, int mode, uint64_t offset, uint64_t length);
+
+/* SEEK_DATA and SEEK_HOLE. A hole that should hold data counts as data. */
+int64_t file_seek(struct file *file, uint64_t offset, int whence);
+
+/* As futimens. Every change of a regular file's mtime must come through here. */
+int file_set_times(struct file *file, const struct timespec times[2]);
+
+/* Call it after a chown, since a table names its file's owner. */
+void file_owner_changed(struct file *file);
+
+int file_sync(struct file *file, bool data_only);
+
+/* Frees what attribute space it can without losing a digest. Returns whether it freed any. */
+bool file_make_room(struct file *file);
+
+/* For strict mounts: 0, or a logged -EIO for a new or changed file. It may read the whole file. */
+int file_require_known(struct file *file, const struct cancel *cancel);
+
+#endif
