@@ -4,13 +4,14 @@ Fixtures for tests through real mounts.
 $SUMFS_BUILD         the build directory; by default build/
 $SUMFS_TEST_BACKING  ext4, xfs, btrfs or tmpfs to hold the volumes; by default $TMPDIR's filesystem
 
-A test that takes `config`, `volume`, `shared` or `folder` runs in every configuration of
-harness.CONFIGS, or in those that its `configs` marker names. `-m cuda` selects the GPU's.
+A test that takes `config`, `volume`, `shared`, `folder` or `home` runs in every configuration
+of harness.CONFIGS, or in those that its `configs` marker names. `-m cuda` selects the GPU's.
 """
 
 import contextlib
 import os
 import random
+import re
 import threading
 
 import pytest
@@ -20,7 +21,8 @@ pytest.register_assert_rewrite("harness", "host")
 import harness  # noqa: E402
 import host  # noqa: E402
 
-WATCHDOG_GRACE_S = 5
+GRACE_S = 5  # The watchdog lets pytest-timeout speak first.
+SESSION = pytest.StashKey()
 
 
 def pytest_addoption(parser):
@@ -54,24 +56,27 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
 
 
-@pytest.fixture(scope="session")
-def session():
-    session = harness.Session()
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item):
+    def abort():
+        if session := item.config.stash.get(SESSION, None):
+            session.abort()
+
+    marker = item.get_closest_marker("timeout")
+    limit = item.config.getoption("timeout") or item.config.getini("timeout")
+    watchdog = threading.Timer(float(marker.args[0] if marker else limit) + GRACE_S, abort)
+    watchdog.daemon = True
+    watchdog.start()
+    yield
+    watchdog.cancel()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session(pytestconfig):
+    session = pytestconfig.stash[SESSION] = harness.Session()
     host.enter_private_mounts(session.path)
     yield session
     host.remove_tree(session.path)
-
-
-@pytest.fixture(autouse=True)
-def watchdog(request, session):
-    marker = request.node.get_closest_marker("timeout")
-    limit = request.config.getoption("timeout") or request.config.getini("timeout")
-    timer = threading.Timer(float(marker.args[0] if marker else limit) + WATCHDOG_GRACE_S,
-                            session.abort)
-    timer.daemon = True
-    timer.start()
-    yield
-    timer.cancel()
 
 
 @pytest.fixture(scope="session")
@@ -105,17 +110,16 @@ def shared_volumes(session):
         # Whatever the tests left must be ok after a remount too.
         for volume in sandbox.volumes:
             if volume.daemon:
-                volume.remount().call(harness.ok_tree, volume.mnt)
+                volume.remount().call(harness.ok_tree, volume.mnt, harness.ok_as_stored)
 
 
-@pytest.fixture
-def shared(shared_volumes, config):
-    """A mount that other tests use too (root's has allow_other): leave it mounted and sound."""
+@contextlib.contextmanager
+def borrowed(shared_volumes, config, owner=None):
     sandbox, volumes = shared_volumes
-    volume = volumes.get(config)
-    if not volume or volume.daemon.poll() is not None:
-        options = ["allow_other"] if os.geteuid() == 0 else []
-        volume = volumes[config] = sandbox.volume(config).mount(*options)
+    volume = volumes.get((config, owner))
+    if not volume or not volume.daemon or volume.daemon.poll() is not None:
+        options = ["allow_other"] if owner is None and os.geteuid() == 0 else []
+        volume = volumes[config, owner] = sandbox.volume(config, owner=owner).mount(*options)
     logged = len(volume.log)
     yield volume
     news = volume.log[logged:]
@@ -125,6 +129,34 @@ def shared(shared_volumes, config):
 
 
 @pytest.fixture
-def folder(shared_volumes, shared):
+def shared(shared_volumes, config):
+    """A mount that other tests use too (root's has allow_other): leave it mounted and sound."""
+    with borrowed(shared_volumes, config) as volume:
+        yield volume
+
+
+def folder_name(request):
+    """Named after the test, so that a failure after the last remount shows who left the file."""
+    return re.sub(r"\W", "_", f"{request.node.path.stem}_{request.node.name}")[-200:]
+
+
+@pytest.fixture
+def folder(request, shared):
     """An empty folder in the shared mount."""
-    return shared_volumes[0].folder(parent=shared.mnt)
+    path = shared.mnt / folder_name(request)
+    path.mkdir()
+    path.chmod(0o755)
+    return path
+
+
+@pytest.fixture(params=["self", pytest.param("client", marks=pytest.mark.root),
+                        pytest.param("mounter", marks=pytest.mark.root)])
+def home(request, shared_volumes, config):
+    """For whoever runs the tests, an ordinary user in root's mount, and one in their own."""
+    user = None if request.param == "self" else host.USER
+    with borrowed(shared_volumes, config, user if request.param == "mounter" else None) as volume:
+        path = volume.mnt / folder_name(request)
+        volume.call(path.mkdir)
+        if request.param == "client":
+            os.chown(path, user, user)
+        yield harness.Home(path, shared_volumes[0].folder(user), user)

@@ -87,11 +87,17 @@ def regular_files(top):
     return sorted(path for path in paths if stat.S_ISREG(path.lstat().st_mode))
 
 
-def ok_tree(top):
+def ok_as_stored(path):
+    """As ok, and its record was there before the request for a digest could make one."""
+    assert attr(path, "sumfs.verify") == "ok", path
+    ok(path)
+
+
+def ok_tree(top, check=ok):
     """Checks every regular file under `top`, and returns how many there are."""
     files = regular_files(top)
     for path in files:
-        ok(path)
+        check(path)
     return len(files)
 
 
@@ -136,6 +142,41 @@ def flip(path, offset):
     """Flips a bit, as a bad disk would: mtime stays."""
     with mtime_kept(path), opened(path, os.O_RDWR) as fd:
         os.pwrite(fd, bytes([os.pread(fd, 1, offset)[0] ^ 1]), offset)
+
+
+SHELL_OK = r"""
+ok() {
+    local claimed actual verdict
+    for name; do
+        claimed=$(getfattr --absolute-names --only-values -n user.sha1 -- "$name")
+        actual=$(sha1sum < "$name")
+        verdict=$(getfattr --absolute-names --only-values -n user.sumfs.verify -- "$name")
+        [ "$claimed  - $verdict" = "$actual ok" ] ||
+            { echo "$name: $claimed $verdict, but sha1sum gives $actual" >&2; exit 1; }
+    done
+}
+"""
+
+
+@dataclass
+class Home:
+    """A user's folder in a mount, and one on an ordinary filesystem."""
+
+    path: Path
+    outside: Path
+    user: int
+
+    def sh(self, script, cwd=None, **options):
+        """Runs a script there, which can use `ok FILE...` and $OUTSIDE. Returns its output."""
+        env = {"HERE": str(cwd or self.path), "OUTSIDE": str(self.outside),
+               "GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
+        env.update({f"GIT_{role}_{key}": "test" for role in ("AUTHOR", "COMMITTER")
+                    for key in ("NAME", "EMAIL")})
+        return sh(f'{SHELL_OK}umask 022; cd "$HERE"\n{script}', "/", user=self.user, env=env,
+                  **options).stdout
+
+    def call(self, function, *args):
+        return call_as(self.user, function, *args)
 
 
 class Session:
@@ -257,6 +298,12 @@ class Volume:
         return self.daemon.pid
 
     @property
+    def sanitized(self):
+        """Whether the program has a sanitizer, whose own memory hides the daemon's."""
+        program = self.program.read_bytes()
+        return b"__asan_init" in program or b"__tsan_init" in program
+
+    @property
     def log(self):
         """All that its daemons have logged."""
         return os.fsdecode(self.log_path.read_bytes())
@@ -326,12 +373,9 @@ class Volume:
 
     def ok(self, *names):
         """The files are ok, and again after a remount."""
-        def check():
-            for name in names:
-                ok(self.mnt / name)
-
-        self.call(check)
-        self.remount().call(check)
+        paths = [self.mnt / name for name in names]
+        self.call(lambda: [ok(path) for path in paths])
+        self.remount().call(lambda: [ok_as_stored(path) for path in paths])
 
     def stored_offset(self, offset):
         """Where the byte at a plaintext offset lies in the backing file."""

@@ -17,7 +17,7 @@ import pytest
 REPO = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SUMFS_BUILD", REPO / "build")).resolve()
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
-USER, OTHER_USER = 54321, 54322  # Bare ids, each with a group of the same number.
+USER, OTHER_USER = 54321, 54322  # Each with a group of the same number.
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 
 CLONE_NEWNS = 0x20000
@@ -139,7 +139,7 @@ def force_unmount(path):
 
 
 def enter_private_mounts(scratch):
-    """Moves root into a mount namespace whose own /dev/fuse is open to ordinary users."""
+    """Moves root into a mount namespace with its own /dev/fuse, which the test users can open."""
     if os.geteuid() != 0 or libc.unshare(CLONE_NEWNS) != 0:
         return
     run("mount", "--make-rprivate", "/")
@@ -154,6 +154,11 @@ def enter_private_mounts(scratch):
     os.mknod(devices / "fuse", stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
     os.chmod(devices / "fuse", 0o666)
     run("mount", "--bind", devices / "fuse", "/dev/fuse")
+    # fusermount3 serves nobody who has no name.
+    names = "".join(f"sumfs{id}:x:{id}:{id}::/:/bin/false\n" for id in (USER, OTHER_USER))
+    (devices / "passwd").write_text(Path("/etc/passwd").read_text() + names)
+    (devices / "passwd").chmod(0o644)
+    run("mount", "--bind", devices / "passwd", "/etc/passwd")
     run("umount", devices)
 
 
