@@ -1,0 +1,239 @@
+"""Cipher pages: tampering is caught, holes stay holes, nothing leaks, and the GPU agrees."""
+
+import contextlib
+import dataclasses
+import errno
+import os
+
+import pytest
+
+import reader
+from harness import (ALGORITHMS, BLOCK, CONFIGS, PAGE, PAGE_PAYLOAD, PASSPHRASE, digest, fails,
+                     holds, mtime_kept)
+from host import GIB, MIB, run
+from trials import (KEEP_SIZE, PUNCH_HOLE, SMALL_BLOCK, SMALL_BLOCKS, append, commit, corrupt,
+                    fallocate, findings, populate, quick_volume, read_at, reader_of, reads_around,
+                    refuses, spliced, spoiled_blocks, verdict, write_at)
+
+pytestmark = pytest.mark.configs("encrypted")
+
+FAKE_GPU = dataclasses.replace(CONFIGS["fake-gpu"], encrypted=True)
+
+
+def page(stored, number):
+    return stored[number * PAGE:(number + 1) * PAGE]
+
+
+def tampered(now, older, foreign, a, b):
+    """Each kind of tampering with pages a and b, as the backing file that it leaves."""
+    last = len(now) // PAGE - 1
+    return {
+        "zeroed": spliced(now, a * PAGE, bytes(PAGE)),
+        "zeroed-last": spliced(now, last * PAGE, bytes(PAGE)),
+        "zeroed-all": bytes(len(now)),
+        "truncated": now[:a * PAGE],
+        "swapped": spliced(spliced(now, a * PAGE, page(now, b)), b * PAGE, page(now, a)),
+        "foreign": spliced(now, a * PAGE, page(foreign, a)),
+        "foreign-first": spliced(now, 0, page(foreign, 0)),
+        "foreign-all": foreign,
+        "older": spliced(now, a * PAGE, page(older, a)),
+        "older-all": older,
+    }
+
+
+@pytest.mark.parametrize("pages", [6, 130], ids=["inline", "table-file"])
+@pytest.mark.parametrize("mtime", ["restored", "new"])
+def test_tampering_with_pages_is_caught(sandbox, config, rng, pages, mtime):
+    size = pages * PAGE_PAYLOAD - 1000
+    names, data = list(tampered(bytes(PAGE), b"", b"", 0, 0)), rng.randbytes(size)
+    volume = quick_volume(sandbox, config).mount(SMALL_BLOCKS)
+    populate(volume, dict.fromkeys(names, rng.randbytes(size)))
+    older = {name: (volume.backing / name).read_bytes() for name in names}
+    for name in [*names, "other"]:
+        write_at(volume.mnt / name, 0, data)
+    volume.unmount()
+
+    bad, foreign = {}, (volume.backing / "other").read_bytes()
+    for name in names:
+        path = volume.backing / name
+        now = path.read_bytes()
+        after = tampered(now, older[name], foreign, *rng.sample(range(pages), 2))[name]
+        with mtime_kept(path) if mtime == "restored" else contextlib.nullcontext():
+            path.write_bytes(after)
+        bad[name] = spoiled_blocks(volume, now, after, SMALL_BLOCK, size)
+
+    expected = {name: corrupt(bad[name], SMALL_BLOCK, size) for name in names}
+    assert findings(volume, rc=1) == expected
+    volume.run("scan", volume.backing, "--changed", "--hash", "md5", rc=1)
+    volume.mount()
+    for name in names:
+        reads_around(volume.mnt / name, data, bad[name], SMALL_BLOCK)
+        assert verdict(volume.mnt / name) == expected[name], name
+
+
+def test_a_page_punched_out_or_wiped_with_its_table_page_is_no_hole(sandbox, config, rng):
+    volume = quick_volume(sandbox, config).mount(SMALL_BLOCKS)
+    populate(volume, dict.fromkeys(["punched", "wiped"], rng.randbytes(200 * SMALL_BLOCK)))
+    volume.unmount()
+    fallocate(volume.backing / "punched", PUNCH_HOLE | KEEP_SIZE, 45 * PAGE, 60 * PAGE)
+    write_at(volume.backing / "wiped", 45 * PAGE, bytes(60 * PAGE))
+    write_at(reader_of(volume).table_path("wiped"), 2 * PAGE, bytes(PAGE))
+    volume.mount()
+    for name in ("punched", "wiped"):
+        refuses(volume.mnt / name, 70 * SMALL_BLOCK)
+        assert verdict(volume.mnt / name).startswith("corrupt")
+
+
+def test_verify_catches_a_page_rolled_back_with_its_table_page(sandbox, config, rng):
+    volume = quick_volume(sandbox, config).mount(SMALL_BLOCKS)
+    populate(volume, {"f": rng.randbytes(200 * SMALL_BLOCK)})
+    commit(volume)
+    path, table = volume.backing / "f", reader_of(volume).table_path("f")
+    older, older_table = path.read_bytes(), table.read_bytes()
+    write_at(volume.mnt / "f", 70 * SMALL_BLOCK, b"newer")
+    volume.unmount()
+    with mtime_kept(path):
+        path.write_bytes(older)
+    write_at(table, 2 * PAGE, page(older_table, 2))
+    assert findings(volume, rc=1)["f"].startswith("corrupt")
+    assert volume.run("verify", "--quick", volume.backing, rc=1).stdout.startswith("corrupt")
+    assert verdict(volume.mount().mnt / "f").startswith("corrupt")
+
+
+def test_holes_stay_holes(sandbox, config, rng):
+    volume = quick_volume(sandbox, config).mount()
+    sparse, punched, data = volume.mnt / "sparse", volume.mnt / "punched", rng.randbytes(4 * MIB)
+    write_at(sparse, 5_000_000, b"x")
+    os.truncate(sparse, GIB)
+    punched.write_bytes(data)
+    fallocate(punched, PUNCH_HOLE | KEEP_SIZE, 1000, 4 * MIB - 2000)
+    volume.remount()
+    for name in ("sparse", "punched"):
+        assert (volume.backing / name).stat().st_blocks * 512 <= 2 * BLOCK, name
+    assert read_at(sparse, 4_990_000, 20001) == bytes(10000) + b"x" + bytes(10000)
+    assert verdict(sparse) == "ok"
+    holds(punched, spliced(data, 1000, bytes(4 * MIB - 2000)))
+
+
+def all_that_is_stored(volume):
+    paths = [volume.backing, *volume.backing.rglob("*")]
+    values = [os.getxattr(path, name) for path in paths for name in os.listxattr(path)]
+    return b"".join(values + [path.read_bytes() for path in paths if path.is_file()])
+
+
+def test_nothing_leaks(sandbox, config, rng):
+    volume = quick_volume(sandbox, config).mount(SMALL_BLOCKS, "backend=cpu",
+                                                 "hash=sha1:md5:sha256")
+    contents = {f"f{size}": rng.randbytes(size) for size in (40, 9000, 60 * SMALL_BLOCK)}
+    populate(volume, contents)
+    secrets = [PASSPHRASE.encode(), reader_of(volume).master]
+    for name, data in contents.items():
+        holds(volume.mnt / name, data)
+        for piece in [data, *reader.split(data, SMALL_BLOCK)]:
+            secrets += [piece[:16], piece[-16:]]
+            for text in (digest(algorithm, piece) for algorithm in ALGORITHMS):
+                secrets += [text.encode(), bytes.fromhex(text), bytes.fromhex(text)[::-1]]
+        # As a copying tool would, from a plain volume.
+        os.setxattr(volume.mnt / name, "user.sha1", digest("sha1", data).encode())
+    commit(volume)
+    secrets += [reader_of(volume).record(name).sum.to_bytes(8, "little") for name in contents]
+    stored = all_that_is_stored(volume)
+    for name in contents:
+        append(volume.mnt / name, b"while the record is open")
+    volume.kill()
+    stored += all_that_is_stored(volume)
+    volume.run("scan", volume.backing)
+    stored += all_that_is_stored(volume)
+    assert len(stored) > 3 * sum(map(len, contents.values()))
+    assert [secret for secret in secrets if secret in stored] == []
+
+
+def test_the_same_data_never_gives_the_same_ciphertext(sandbox, config):
+    volume = quick_volume(sandbox, config).mount()
+    data, pages = b"a" * 300 * PAGE_PAYLOAD, []
+    for _ in range(2):
+        for name in ("f", "f", "g"):
+            write_at(volume.mnt / name, 0, data)
+            pages += reader.split((volume.backing / name).read_bytes(), PAGE)
+        volume.remount()
+    assert len({page[:16] for page in pages}) == 2
+    assert len({page[16:28] for page in pages}) == len({page[32:48] for page in pages}) == 1800
+
+
+@pytest.mark.parametrize("keep_tables", [True, False], ids=["tables", "key-only"])
+def test_a_backup_without_attributes_decrypts_whole(sandbox, config, rng, keep_tables):
+    volume = quick_volume(sandbox, config).mount(SMALL_BLOCKS)
+    sizes = (0, 1, PAGE_PAYLOAD - 1, PAGE_PAYLOAD, PAGE_PAYLOAD + 1, MIB)
+    contents = {f"f{size}": rng.randbytes(size) for size in sizes}
+    populate(volume, {**contents, "shrunk": contents[f"f{MIB}"], "grown": b"start"})
+    os.truncate(volume.mnt / "shrunk", 5000)
+    os.truncate(volume.mnt / "grown", MIB)
+    write_at(volume.mnt / "late", MIB, b"end")
+    contents.update(shrunk=contents[f"f{MIB}"][:5000], grown=b"start".ljust(MIB, b"\0"),
+                    late=bytes(MIB) + b"end")
+    volume.unmount()
+
+    backup = sandbox.volume(config, backing=sandbox.folder())
+    run("rsync", "-r", *[] if keep_tables else ["--exclude=*.table"], f"{volume.backing}/",
+        backup.backing)
+    backup.mount()
+    for name, data in contents.items():
+        assert reader_of(backup).content(name) == data, name
+        assert (backup.mnt / name).stat().st_size == len(data), name
+        assert (backup.mnt / name).read_bytes() == data, name
+        append(backup.mnt / name, b"more")
+        holds(backup.mnt / name, data + b"more", ["sha1"])
+
+
+def test_pages_are_authenticated_without_a_record(sandbox, config, rng):
+    volume = quick_volume(sandbox, config).mount()
+    populate(volume, {"f": rng.randbytes(3 * BLOCK)})
+    volume.unmount()
+    os.removexattr(volume.backing / "f", reader.RECORD)
+    volume.damage("f", BLOCK + 9000)
+    refuses(volume.mount().mnt / "f", BLOCK + 9000)
+    with fails(errno.EIO):
+        os.getxattr(volume.mnt / "f", "user.sha1")
+    assert verdict(volume.mnt / "f").startswith("corrupt")
+
+
+@pytest.mark.parametrize("gpu", [pytest.param(FAKE_GPU, id="fake"),
+                                 pytest.param("encrypted-cuda", id="cuda", marks=pytest.mark.cuda)])
+def test_the_gpu_does_the_cipher_and_the_cpu_agrees(sandbox, rng, gpu):
+    volume, data = sandbox.volume(gpu).mount(), rng.randbytes(5 * MIB + 3)
+
+    def ciphered():
+        status = volume.status()
+        assert (status["backend"], status["gpu_failure"]) == ("cuda", None)
+        return status["gpu_cipher_bytes"]
+
+    populate(volume, {"by-gpu": data})
+    assert ciphered() >= len(data)
+    volume.remount("backend=cpu")
+    holds(volume.mnt / "by-gpu", data, ["sha1"])
+    populate(volume, {"by-cpu": data})
+    assert volume.status()["gpu_cipher_bytes"] == 0
+    volume.remount("backend=cuda")
+    assert (volume.mnt / "by-cpu").read_bytes() == data
+    assert ciphered() >= len(data)
+    volume.unmount()
+
+    # Only the tag is wrong, so only the cipher can notice.
+    with mtime_kept(volume.backing / "by-cpu"):
+        write_at(volume.backing / "by-cpu", 20 * PAGE - 16, bytes(16))
+    output = volume.run("verify", volume.backing, "--backend", "cuda", rc=1).stdout
+    assert f"by-cpu {BLOCK}-{2 * BLOCK - 1}\n" in output and "by-gpu" not in output
+    reads_around(volume.mount().mnt / "by-cpu", data, {1}, BLOCK)
+    assert ciphered() >= len(data) - MIB
+
+
+@pytest.mark.parametrize("run_number", [1, 4])
+def test_a_failing_gpu_spoils_no_page(sandbox, rng, run_number):
+    volume, data = quick_volume(sandbox, FAKE_GPU), rng.randbytes(6 * MIB)
+    env = {"SUMFS_FAKE_FAIL_AT": str(run_number)}
+    populate(volume.mount(env=env), {"f": data})
+    assert volume.status()["gpu_failure"]
+    volume.unmount()
+    assert reader_of(volume).content("f") == data
+    assert (volume.mount(env=env).mnt / "f").read_bytes() == data
+    assert volume.status()["gpu_failure"]

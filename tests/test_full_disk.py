@@ -1,0 +1,95 @@
+"""A full disk: ENOSPC reaches the writer, nothing is lost, and deleting makes room."""
+
+import contextlib
+import errno
+import os
+
+import pytest
+
+from harness import attr, digest, fails, holds, opened
+from host import KIB, MIB
+from trials import (NOT_DAMAGED, SMALL_BLOCKS, commit, fill, plain_and_encrypted, populate,
+                    quick_volume, spliced, verdict)
+
+pytestmark = plain_and_encrypted
+
+
+@contextlib.contextmanager
+def may_lack_space():
+    try:
+        yield
+    except OSError as error:
+        assert error.errno == errno.ENOSPC
+
+
+def write_until_full(volume, rng, contents):
+    contents["filler"] = b""
+    with opened(volume.mnt / "filler") as fd, fails(errno.ENOSPC):
+        while True:
+            piece = rng.randbytes(100 * KIB + 1)
+            contents["filler"] += piece[:os.write(fd, piece)]
+
+
+def change_something(volume, rng, contents):
+    """A call that fails changes nothing, and a short write only what it says."""
+    name = rng.choice([*sorted(set(contents) - {"filler"}), f"new{len(contents)}"])
+    with may_lack_space(), opened(volume.mnt / name) as fd:
+        data = contents.setdefault(name, b"")
+        offset = rng.choice([len(data), rng.randint(0, len(data) + 9000)])
+        if rng.random() < 0.2:
+            os.ftruncate(fd, offset)
+            contents[name] = data[:offset].ljust(offset, b"\0")
+        else:
+            piece = rng.randbytes(rng.randint(1, rng.choice([99, 90 * KIB])))
+            contents[name] = spliced(data, offset, piece[:os.pwrite(fd, piece, offset)])
+    if name not in contents and (volume.mnt / name).exists():
+        contents[name] = b""
+
+
+def all_readable(volume, contents):
+    for name, data in contents.items():
+        path = volume.mnt / name
+        assert verdict(path) in NOT_DAMAGED, name
+        assert path.read_bytes() == data, name
+        assert attr(path, "sha1") == digest("sha1", data), name
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("end", ["unmount", "kill"])
+@pytest.mark.parametrize("kind", ["ext4", "xfs"])
+def test_full_disk(sandbox, config, rng, long, kind, end):
+    disk = sandbox.disk(kind)
+    volume = quick_volume(sandbox, config, disk=disk).mount(SMALL_BLOCKS)
+    for _ in range(25 if long else 2):
+        contents = {f"old{size}": rng.randbytes(size) for size in (9, 9000, 150 * KIB, 600 * KIB)}
+        populate(volume, contents)
+        os.truncate(volume.mnt / "old9000", 900 * KIB)
+        contents["old9000"] = contents["old9000"].ljust(900 * KIB, b"\0")
+        commit(volume)
+        ballast = fill(disk)
+        os.truncate(ballast, ballast.stat().st_size - 3 * MIB)
+
+        write_until_full(volume, rng, contents)
+        for _ in range(40):
+            change_something(volume, rng, contents)
+            if rng.random() < 0.1:
+                with may_lack_space():
+                    commit(volume)
+        all_readable(volume, contents)
+        if end == "kill":
+            volume.kill()
+        else:
+            assert volume.run("unmount", volume.mnt, rc=None).returncode in (0, 2)
+            volume.wait(None)
+        all_readable(volume.mount(SMALL_BLOCKS), contents)
+
+        (volume.mnt / "filler").unlink()
+        contents["filler"] = rng.randbytes(MIB)
+        populate(volume, {"filler": contents["filler"]})
+        for name, data in contents.items():
+            holds(volume.mnt / name, data, ["sha1"])
+        volume.remount()
+        for name in contents:
+            assert verdict(volume.mnt / name) == "ok", name
+            (volume.mnt / name).unlink()
+        ballast.unlink()
