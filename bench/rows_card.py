@@ -1,0 +1,41 @@
+"""Rows that the C programs beside this file measure. They take their own medians."""
+
+import functools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from report import Row
+from rig import Rig
+from timing import Failure, run
+
+PINNED_COPY = "pinned copy"
+
+
+@functools.cache
+def output(program: Path) -> str:
+    return run(program)
+
+
+def rate(rig: Rig, program: str, label: str) -> float:
+    """The GB/s on the line of the program's output that starts with the label."""
+    text = output(rig.build / "bench" / program)
+    found = re.search(rf"^{label}.*\s([0-9.]+) GB/s$", text, re.MULTILINE)
+    if not found:
+        raise Failure(f"bench/{program} printed no rate for '{label}'")
+    return float(found[1])
+
+
+def pinned_copy(rig: Rig) -> float:
+    return rate(rig, "batcher", f"{PINNED_COPY}:")
+
+
+def kernels(rig: Rig) -> Iterator[Row]:
+    for name, label in ("SHA-1", "sha1,"), ("MD5", "md5,"):
+        yield Row(f"{name} kernel, 64 KiB blocks on the card", "GB/s",
+                  rate(rig, "kernels", label), 1700)
+
+
+def batcher(rig: Rig) -> Iterator[Row]:
+    yield Row("Batcher from pinned memory, SHA-1 and MD5", "GB/s", rate(rig, "batcher", "batcher:"),
+              0.9, peer=PINNED_COPY, peer_figure=pinned_copy(rig))
