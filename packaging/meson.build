@@ -1,0 +1,15 @@
+bindir = get_option('prefix') / get_option('bindir')
+
+# mount(8) looks for this name in /sbin. Under another prefix it falls back on FUSE's own helper,
+# which finds sumfs on PATH.
+install_symlink('mount.fuse.sumfs',
+  pointing_to: bindir / 'sumfs', install_dir: get_option('sbindir'))
+
+install_data('sumfs.bash',
+  rename: 'sumfs', install_dir: get_option('datadir') / 'bash-completion/completions')
+
+# Not libdir, which may name an architecture: systemd reads /usr/lib and /usr/local/lib.
+unit_dir = 'lib/systemd/system'
+configure_file(input: 'sumfs-scrub@.service.in', output: 'sumfs-scrub@.service',
+  configuration: {'bindir': bindir}, install_dir: unit_dir)
+install_data('sumfs-scrub@.timer', install_dir: unit_dir)
