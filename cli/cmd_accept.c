@@ -1,0 +1,14 @@
+#include "cli/tree.h"
+
+static int run(int argc, char **argv)
+{
+    return tree_run(&command_accept, TASK_ACCEPT, argc, argv);
+}
+
+const struct command command_accept = {
+    .name = "accept",
+    .usage = "FILE... [OPTION...]",
+    .summary = "Take a file's present content as right",
+    .options = TREE_CHOICES_HELP TREE_OPTIONS_HELP,
+    .run = run,
+};

@@ -1,0 +1,14 @@
+#include "cli/tree.h"
+
+static int run(int argc, char **argv)
+{
+    return tree_run(&command_manifest, TASK_LIST, argc, argv);
+}
+
+const struct command command_manifest = {
+    .name = "manifest",
+    .usage = "DIR [--hash ALG] [OPTION...]",
+    .summary = "Print what each file should be, as sha1sum does",
+    .options = TREE_CHOICES_HELP TREE_OPTIONS_HELP,
+    .run = run,
+};

@@ -1,0 +1,23 @@
+/* A line on the terminal with the work done, its rate and the time left. */
+#ifndef SUMFS_CLI_PROGRESS_H
+#define SUMFS_CLI_PROGRESS_H
+
+#include "scrub/survey.h"
+
+struct progress;
+
+/* Returns NULL unless standard error is a terminal. The others accept that. */
+struct progress *progress_start(struct survey *survey, const struct plan *plan);
+void progress_stop(struct progress *progress);
+
+/* Bracket other output, which would otherwise be mixed up with the line. */
+void progress_hide(struct progress *progress);
+void progress_allow(struct progress *progress);
+
+/* As "1.5 GiB". */
+struct size_text {
+    char text[16];
+};
+struct size_text progress_size(uint64_t bytes);
+
+#endif

@@ -1,0 +1,218 @@
+#include "cli/report.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/json.h"
+#include "scrub/interrupt.h"
+#include "scrub/manifest.h"
+
+/* What the task does to a file, or NULL if it changes nothing. */
+static const char *deed_of(enum task task)
+{
+    switch (task) {
+    case TASK_SCAN:
+        return "recorded";
+    case TASK_REPAIR:
+        return "repaired";
+    case TASK_ACCEPT:
+        return "accepted";
+    case TASK_FORGET:
+        return "forgotten";
+    default:
+        return NULL;
+    }
+}
+
+static const char *error_text(int error)
+{
+    if (error == -EBUSY)
+        return "it was being written; try again";
+    return error == FINDING_NOT_REGULAR ? "not a regular file" : file_strerror(error);
+}
+
+/* The algorithm of a manifest's line for this file, or -1 if it gets none. */
+static int listed_alg(const struct plan *plan, const struct finding *finding)
+{
+    return plan->task == TASK_LIST ? ffs((int)(plan->algs & finding->algs)) - 1 : -1;
+}
+
+static json_t *json_hex(const char *path)
+{
+    size_t length = strlen(path);
+    char *hex = malloc(2 * length + 1);
+
+    if (hex)
+        text_hex(hex, (const uint8_t *)path, length);
+
+    json_t *value = json_string(hex);
+    free(hex);
+    return value;
+}
+
+static void print_json(const struct plan *plan, const char *path, const struct finding *finding)
+{
+    const struct ranges *damage = finding->damage;
+    json_t *ranges = json_array();
+    int alg = listed_alg(plan, finding);
+    char hex[DIGEST_HEX_BYTES];
+
+    for (unsigned i = 0; damage && i < damage->count; i++)
+        json_array_append_new(ranges, json_pack("[II]", (json_int_t)damage->at[i].start,
+                                                (json_int_t)(damage->at[i].end - 1)));
+
+    json_t *line =
+        json_pack("{so ss so}", "path", json_name(path), "status",
+                  finding->error ? "error" : status_name(finding->status), "ranges", ranges);
+    if (!text_is_utf8(path))
+        json_object_set_new(line, "path_hex", json_hex(path));
+    if (finding->error)
+        json_object_set_new(line, "error", json_string(error_text(finding->error)));
+    if (finding->altered && deed_of(plan->task))
+        json_object_set_new(line, deed_of(plan->task), json_true());
+    if (alg >= 0) {
+        digest_hex(&finding->digests, alg, hex);
+        json_object_set_new(line, digest_name(alg), json_string(hex));
+    }
+    json_print_line(line);
+}
+
+/* A terminal also gets the control bytes escaped that sha1sum lets through. */
+static void print_line(struct report *report, const char *before, const char *path,
+                       const char *after)
+{
+    char *name = text_escape(path, report->terminal ? TEXT_NAME : TEXT_CHECKSUM);
+
+    if (name)
+        printf("%s %s%s%s\n", before, name, *after ? " " : "", after);
+    report->failed |= !name;
+    free(name);
+}
+
+static void print_manifest_line(struct report *report, const char *path,
+                                const struct finding *finding, enum digest_alg alg)
+{
+    char hex[DIGEST_HEX_BYTES], before[DIGEST_HEX_BYTES + 2];
+
+    /* To sha1sum, a bare "-" is standard input. */
+    if (strcmp(path, "-") == 0)
+        path = "./-";
+    if (!report->terminal) {
+        manifest_write(stdout, path, &finding->digests, alg);
+        return;
+    }
+    digest_hex(&finding->digests, alg, hex);
+    snprintf(before, sizeof(before), "%s%s ", strpbrk(path, "\\\n\r") ? "\\" : "", hex);
+    print_line(report, before, path, "");
+}
+
+static void print_text(struct report *report, const char *path, const struct finding *finding)
+{
+    const struct plan *plan = &report->options->plan;
+    int alg = listed_alg(plan, finding);
+    struct damage_text damage = {""};
+
+    if (alg >= 0)
+        print_manifest_line(report, path, finding, alg);
+    if (finding->error || plan->task == TASK_LIST)
+        return;
+    if (finding->damage)
+        damage_format(&damage, finding->damage);
+    if (finding->status != STATUS_OK)
+        print_line(report, status_name(finding->status), path, damage.text);
+    else if (!report->options->quiet || plan->task == TASK_REPAIR)
+        print_line(report, deed_of(plan->task), path, "");
+}
+
+/* What belongs on standard error, whatever form the results take. */
+static void explain(const struct plan *plan, const char *path, const struct finding *finding)
+{
+    if (finding->error)
+        log_error("%s: %s", path, error_text(finding->error));
+    else if (finding->differs && plan->task == TASK_SCAN)
+        log_warning("%s differs from %s, and was left as it is", path, finding->differs);
+    else if (plan->task == TASK_LIST && finding->status == STATUS_CHANGED)
+        log_warning("%s was changed outside the mount; its present content is listed", path);
+    else if (plan->task == TASK_LIST && status_is_damage(finding->status))
+        log_error("%s is %s; %s", path, status_name(finding->status),
+                  listed_alg(plan, finding) < 0 ? "it is left out" : "its stored digest is listed");
+}
+
+void report_finding(void *context, const char *path, const struct finding *finding)
+{
+    struct report *report = context;
+    const struct tree_options *options = report->options;
+
+    progress_hide(report->progress);
+    explain(&options->plan, path, finding);
+    if (options->json && !options->silent)
+        print_json(&options->plan, path, finding);
+    else if (!options->silent)
+        print_text(report, path, finding);
+    progress_allow(report->progress);
+}
+
+static void set_count(json_t *object, const char *key, uint64_t count)
+{
+    json_object_set_new(object, key, json_integer((json_int_t)count));
+}
+
+static void print_json_summary(const struct plan *plan, const struct totals *totals, int exit_code)
+{
+    json_t *summary = json_object();
+
+    set_count(summary, "files", totals->files);
+    for (int status = 0; status < STATUSES; status++)
+        set_count(summary, status_name(status), totals->statuses[status]);
+    if (deed_of(plan->task))
+        set_count(summary, deed_of(plan->task), totals->altered);
+    set_count(summary, "skipped", totals->skipped);
+    set_count(summary, "errors", totals->errors);
+    if (plan->list)
+        set_count(summary, "bad_lines", checklist_bad_lines(plan->list));
+    set_count(summary, "bytes_read", totals->bytes_read);
+    set_count(summary, "gpu_bytes", totals->work.gpu_bytes);
+    set_count(summary, "cpu_bytes", totals->work.cpu_bytes);
+    json_object_set_new(summary, "backend", json_string(backend_name(totals->work.backend)));
+    json_object_set_new(summary, "interrupted", json_boolean(interrupt_signal()));
+    set_count(summary, "exit", (uint64_t)exit_code);
+    json_print_line(json_pack("{so}", "summary", summary));
+}
+
+static void print_count(uint64_t count, const char *word)
+{
+    if (count)
+        printf(", %" PRIu64 " %s", count, word);
+}
+
+static void print_text_summary(const struct plan *plan, const struct totals *totals)
+{
+    printf("%" PRIu64 " %s", totals->files, totals->files == 1 ? "file" : "files");
+    for (int status = 0; status < STATUSES && plan->task != TASK_FORGET; status++)
+        print_count(totals->statuses[status], status_name(status));
+    if (deed_of(plan->task))
+        print_count(totals->altered, deed_of(plan->task));
+    print_count(totals->skipped, "skipped");
+    print_count(totals->errors, totals->errors == 1 ? "error" : "errors");
+    if (plan->task != TASK_FORGET)
+        printf("; %s read", progress_size(totals->bytes_read).text);
+    puts(interrupt_signal() ? "; interrupted" : "");
+}
+
+void report_summary(const struct report *report, const struct totals *totals, int exit_code)
+{
+    const struct tree_options *options = report->options;
+
+    if (options->silent || (options->quiet && !exit_code))
+        return;
+    if (options->json)
+        print_json_summary(&options->plan, totals, exit_code);
+    /* A command that could not begin has said why, and a manifest must hold nothing else. */
+    else if (options->plan.task != TASK_LIST && (totals->files || exit_code != EXIT_ERROR))
+        print_text_summary(&options->plan, totals);
+}

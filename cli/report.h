@@ -1,0 +1,20 @@
+/* Findings and totals, as text or as JSON. */
+#ifndef SUMFS_CLI_REPORT_H
+#define SUMFS_CLI_REPORT_H
+
+#include "cli/progress.h"
+#include "cli/tree_options.h"
+
+struct report {
+    const struct tree_options *options;
+    struct progress *progress;
+    bool terminal; /* standard output is one */
+    bool failed;   /* something could not be printed */
+};
+
+/* A plan's report function; the context is a struct report. */
+void report_finding(void *context, const char *path, const struct finding *finding);
+
+void report_summary(const struct report *report, const struct totals *totals, int exit_code);
+
+#endif

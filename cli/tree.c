@@ -1,0 +1,121 @@
+#include "cli/tree.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "cli/report.h"
+#include "scrub/interrupt.h"
+
+static void set_own_file(struct plan *plan, FILE *stream)
+{
+    struct stat st;
+
+    if (fstat(fileno(stream), &st) == 0 && S_ISREG(st.st_mode))
+        plan->own_file = inode_key_of(&st);
+}
+
+static int load_manifest(struct tree_options *options, struct checklist **list)
+{
+    struct plan *plan = &options->plan;
+    bool piped = strcmp(options->manifest, "-") == 0;
+    FILE *stream = piped ? stdin : fopen(options->manifest, "re");
+    int error;
+
+    if (!stream) {
+        error = io_error();
+        log_errno(error, "%s", options->manifest);
+        return error;
+    }
+    /* A list that lies in the tree cannot name itself, and is not new for that. */
+    if (plan->task == TASK_COMPARE)
+        set_own_file(plan, stream);
+    error = checklist_load(list, stream, piped ? "standard input" : options->manifest,
+                           plan->path_count ? plan->paths[0] : NULL);
+    plan->list = *list;
+    if (!piped)
+        fclose(stream);
+    return error;
+}
+
+/* Counts the ways in which the list as a whole has failed as errors. */
+static void judge_list(const struct tree_options *options, struct totals *totals)
+{
+    const struct plan *plan = &options->plan;
+
+    if (options->strict && checklist_bad_lines(plan->list))
+        totals->errors++;
+    if (!totals->compared && !totals->errors && !totals_show_damage(totals) &&
+        !interrupt_signal()) {
+        log_error("%s: no listed file was verified", options->manifest);
+        totals->errors++;
+    }
+}
+
+static int exit_code_of(const struct plan *plan, const struct totals *totals)
+{
+    if (totals_show_damage(totals))
+        return EXIT_DAMAGE;
+    if (totals->errors || interrupt_signal())
+        return EXIT_ERROR;
+    return plan->task == TASK_LIST || totals->statuses[STATUS_OK] == totals->files ? 0
+                                                                                   : EXIT_NOTICE;
+}
+
+static int run(struct tree_options *options)
+{
+    struct report report = {.options = options, .terminal = isatty(STDOUT_FILENO)};
+    struct plan plan = options->plan;
+
+    plan.report = report_finding;
+    plan.context = &report;
+    if (plan.task == TASK_LIST)
+        set_own_file(&plan, stdout);
+    else
+        setvbuf(stdout, NULL, _IOLBF, 0); /* a log shows damage hours before the scrub ends */
+
+    int error = interrupt_catch();
+    struct survey *survey = error ? NULL : survey_new(&plan);
+    if (!survey) {
+        log_errno(error ? error : -ENOMEM, "cannot start");
+        return EXIT_ERROR;
+    }
+    report.progress = options->quiet ? NULL : progress_start(survey, &plan);
+    survey_run(survey);
+    progress_stop(report.progress);
+
+    struct totals totals = survey_end(survey);
+    totals.errors += report.failed;
+    if (plan.list)
+        judge_list(options, &totals);
+
+    int exit_code = exit_code_of(&plan, &totals);
+    report_summary(&report, &totals, exit_code);
+    return exit_code;
+}
+
+int tree_run(const struct command *command, enum task task, int argc, char **argv)
+{
+    struct checklist *list = NULL;
+    struct tree_options options;
+    int exit_code = tree_options_parse(&options, command, task, argc, argv);
+
+    if (exit_code == TREE_OPTIONS_RUN) {
+        if (options.quiet)
+            log_set_threshold(options.silent ? LOG_ERR : LOG_WARNING);
+        exit_code =
+            options.manifest && load_manifest(&options, &list) < 0 ? EXIT_ERROR : run(&options);
+    }
+    checklist_free(list);
+    tree_options_free(&options);
+    /* Only this tells a shell to leave its loop as well. */
+    if (interrupt_signal()) {
+        fflush(stdout);
+        signal(interrupt_signal(), SIG_DFL);
+        raise(interrupt_signal());
+    }
+    return exit_code;
+}

@@ -1,0 +1,214 @@
+#include "cli/tree_options.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "cli/passphrase.h"
+#include "scrub/names.h"
+
+#define MAX_THREADS 256
+
+#define FOR(task) (1U << (task))
+#define FOR_ALL (~0U)
+#define FOR_CHOOSERS (~FOR(TASK_FORGET))
+#define FOR_LIST_READERS (FOR(TASK_SCAN) | FOR(TASK_VERIFY))
+
+enum {
+    OPTION_BACKEND = 256,
+    OPTION_CHANGED,
+    OPTION_EXCLUDE,
+    OPTION_FILES_FROM,
+    OPTION_FROM,
+    OPTION_HASH,
+    OPTION_IGNORE_MISSING,
+    OPTION_JSON,
+    OPTION_MANIFEST,
+    OPTION_PASSFILE,
+    OPTION_QUICK,
+    OPTION_STATUS,
+    OPTION_STRICT,
+};
+
+static const struct {
+    struct option option;
+    unsigned tasks;
+} known[] = {
+    {{"backend", required_argument, NULL, OPTION_BACKEND}, FOR_ALL},
+    {{"changed", no_argument, NULL, OPTION_CHANGED}, FOR(TASK_SCAN)},
+    {{"exclude", required_argument, NULL, OPTION_EXCLUDE}, FOR_CHOOSERS},
+    {{"files-from", required_argument, NULL, OPTION_FILES_FROM}, FOR_CHOOSERS},
+    {{"from", required_argument, NULL, OPTION_FROM}, FOR(TASK_REPAIR)},
+    {{"hash", required_argument, NULL, OPTION_HASH}, FOR_ALL},
+    {{"help", no_argument, NULL, 'h'}, FOR_ALL},
+    {{"ignore-missing", no_argument, NULL, OPTION_IGNORE_MISSING}, FOR_LIST_READERS},
+    {{"jobs", required_argument, NULL, 'j'}, FOR_ALL},
+    {{"json", no_argument, NULL, OPTION_JSON}, FOR_ALL},
+    {{"manifest", required_argument, NULL, OPTION_MANIFEST}, FOR_LIST_READERS},
+    {{"passfile", required_argument, NULL, OPTION_PASSFILE}, FOR_ALL},
+    {{"quick", no_argument, NULL, OPTION_QUICK}, FOR(TASK_VERIFY)},
+    {{"quiet", no_argument, NULL, 'q'}, FOR_ALL},
+    {{"status", no_argument, NULL, OPTION_STATUS}, FOR_LIST_READERS},
+    {{"strict", no_argument, NULL, OPTION_STRICT}, FOR_LIST_READERS},
+};
+
+static unsigned count_cores(void)
+{
+    cpu_set_t cores;
+
+    /* It fails only with more cores than the set has room for. */
+    if (sched_getaffinity(0, sizeof(cores), &cores) < 0)
+        return MAX_THREADS;
+    return (unsigned)min_u64((uint64_t)CPU_COUNT(&cores), MAX_THREADS);
+}
+
+static bool set_threads(struct plan *plan, const char *text)
+{
+    uint64_t count;
+
+    if (!text_decimal(&text, &count) || *text || !count || count > MAX_THREADS)
+        return false;
+    plan->threads = (unsigned)count;
+    return true;
+}
+
+/* "./cache/" is how a shell completes "cache". */
+static void add_glob(struct filter *filter, char *glob)
+{
+    names_tidy(glob);
+
+    size_t length = strlen(glob);
+    if (length > 1 && glob[length - 1] == '/')
+        glob[length - 1] = '\0';
+    filter->globs[filter->count++] = glob;
+}
+
+/* Returns what the option wanted instead of its value, or NULL. */
+static const char *take_option(struct tree_options *options, int option, char *value)
+{
+    struct plan *plan = &options->plan;
+
+    switch (option) {
+    case OPTION_BACKEND:
+        if (backend_by_name(value) < 0)
+            return "--backend takes auto, cuda, cpu or xxhash";
+        plan->backend = backend_by_name(value);
+        break;
+    case OPTION_HASH:
+        plan->algs = cli_parse_algs(value);
+        return plan->algs ? NULL : "--hash takes sha1, md5 and sha256, joined by colons";
+    case 'j':
+        return set_threads(plan, value) ? NULL : "--jobs takes a number from 1 to 256";
+    case OPTION_EXCLUDE:
+        add_glob(&plan->filter, value);
+        break;
+    case OPTION_FILES_FROM:
+        if (plan->files_from)
+            return "--files-from takes one list";
+        plan->files_from = value;
+        break;
+    case OPTION_MANIFEST:
+        if (options->manifest)
+            return "--manifest takes one list (join several with cat)";
+        options->manifest = value;
+        break;
+    case OPTION_FROM:
+        if (plan->copy)
+            return "--from takes one copy (run repair once for each)";
+        plan->copy = value;
+        break;
+    case OPTION_PASSFILE:
+        plan->passphrase.file = value;
+        break;
+    default:
+        plan->take_changed |= option == OPTION_CHANGED;
+        plan->ignore_missing |= option == OPTION_IGNORE_MISSING;
+        plan->quick |= option == OPTION_QUICK;
+        options->json |= option == OPTION_JSON;
+        options->quiet |= option == 'q' || option == OPTION_STATUS;
+        options->silent |= option == OPTION_STATUS;
+        options->strict |= option == OPTION_STRICT;
+    }
+    return NULL;
+}
+
+static bool is_stdin(const char *file)
+{
+    return file && strcmp(file, "-") == 0;
+}
+
+/* Returns what is wrong with the options taken together, or NULL. */
+static const char *check(const struct tree_options *options)
+{
+    const struct plan *plan = &options->plan;
+    enum task task = plan->task;
+
+    if (!options->manifest && (plan->ignore_missing || options->strict))
+        return "--ignore-missing and --strict need --manifest";
+    if (options->manifest && plan->quick)
+        return "--quick cannot check a manifest";
+    if (is_stdin(options->manifest) && is_stdin(plan->files_from))
+        return "--manifest and --files-from cannot both read standard input";
+    if (task == TASK_LIST && (plan->algs & (plan->algs - 1)))
+        return "a manifest has one algorithm";
+    if (task == TASK_REPAIR && !plan->copy)
+        return "--from COPY is needed";
+    if (task == TASK_COMPARE)
+        return plan->path_count > 1 ? "--manifest goes with at most one directory" : NULL;
+    if (task == TASK_REPAIR)
+        return plan->path_count == 1 ? NULL : "exactly one path is needed";
+    if (task == TASK_LIST || task == TASK_FORGET || options->manifest)
+        return plan->path_count == 1 ? NULL : "exactly one directory is needed";
+    return plan->path_count || plan->files_from ? NULL : "a path is needed";
+}
+
+int tree_options_parse(struct tree_options *options, const struct command *command, enum task task,
+                       int argc, char **argv)
+{
+    struct option accepted[ARRAY_LENGTH(known) + 1] = {0};
+    struct plan *plan = &options->plan;
+    const char *problem;
+
+    *options =
+        (struct tree_options){.plan = {.task = task,
+                                       .algs = task == TASK_LIST ? DIGEST_BIT(DIGEST_SHA1) : 0,
+                                       .threads = count_cores(),
+                                       .passphrase = passphrase_source(NULL),
+                                       .filter.globs = calloc((size_t)argc, sizeof(char *))}};
+    if (!plan->filter.globs) {
+        log_errno(-ENOMEM, "%s", command->name);
+        return EXIT_ERROR;
+    }
+    for (size_t i = 0, count = 0; i < ARRAY_LENGTH(known); i++)
+        if (known[i].tasks & FOR(task))
+            accepted[count++] = known[i].option;
+
+    for (int option; (option = getopt_long(argc, argv, ":hj:q", accepted, NULL)) != -1;) {
+        if (option == 'h')
+            return cli_help(command);
+        if (option == '?' || option == ':')
+            return cli_option_error(command, option, argv);
+        if ((problem = take_option(options, option, optarg)))
+            return cli_usage_error(command, "%s, not '%s'", problem, optarg);
+    }
+    plan->paths = argv + optind;
+    plan->path_count = (size_t)(argc - optind);
+    if (task == TASK_VERIFY && options->manifest)
+        plan->task = TASK_COMPARE;
+    /* Without its records and tables, an encrypted volume could no longer tell holes from damage.
+     */
+    if (task == TASK_FORGET)
+        plan->passphrase.read = NULL;
+    problem = check(options);
+    return problem ? cli_usage_error(command, "%s", problem) : TREE_OPTIONS_RUN;
+}
+
+void tree_options_free(struct tree_options *options)
+{
+    free((void *)options->plan.filter.globs);
+}

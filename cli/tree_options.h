@@ -1,0 +1,42 @@
+/* The options of the commands that work on trees. */
+#ifndef SUMFS_CLI_TREE_OPTIONS_H
+#define SUMFS_CLI_TREE_OPTIONS_H
+
+#include "cli/cli.h"
+#include "scrub/plan.h"
+
+#define TREE_OPTIONS_HELP                                                                          \
+    "  --json             print one JSON object a line\n"                                          \
+    "  --quiet            print nothing when all is well\n"                                        \
+    "  --jobs N           use N threads (default: one for each core)\n"                            \
+    "  --backend NAME     auto, cuda, cpu or xxhash (default: auto)\n"                             \
+    "  --hash ALG[:ALG]   where digests are recorded or listed: sha1, md5, sha256\n"               \
+    "  --passfile FILE    read an encrypted volume's passphrase from FILE\n"
+
+/* These make no sense where every file must be reached. */
+#define TREE_CHOICES_HELP                                                                          \
+    "  --exclude GLOB     leave out files and folders whose name or path matches\n"                \
+    "  --files-from FILE  take paths from FILE (- for standard input), by line or NUL\n"
+
+#define TREE_MANIFEST_HELP                                                                         \
+    "  --manifest FILE    compare with a GNU, BSD or hashdeep list (- for standard input)\n"       \
+    "  --ignore-missing   pass over listed files that are gone\n"                                  \
+    "  --strict           fail if a line of the list cannot be read\n"                             \
+    "  --status           print no results; the exit code tells\n"
+
+struct tree_options {
+    struct plan plan;
+    const char *manifest;
+    bool json, quiet, silent, strict;
+};
+
+/* What tree_options_parse returns when the command is to run. */
+#define TREE_OPTIONS_RUN (-1)
+
+/* Otherwise returns the exit code. Free the options either way. */
+int tree_options_parse(struct tree_options *options, const struct command *command, enum task task,
+                       int argc, char **argv);
+
+void tree_options_free(struct tree_options *options);
+
+#endif

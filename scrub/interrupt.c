@@ -1,0 +1,98 @@
+#include "scrub/interrupt.h"
+
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/list.h"
+#include "base/util.h"
+
+/* Ignored by default, so catching it changes nothing for anyone else. */
+#define NUDGE_SIGNAL SIGURG
+#define NUDGE_NS (20 * MILLISECOND_NS)
+
+struct caller {
+    struct list link;
+    pthread_t thread;
+};
+
+static atomic_int noted;
+static sem_t alarm_raised;
+static pthread_mutex_t callers_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list callers = {&callers, &callers};
+
+static bool is_requested(void *context)
+{
+    (void)context;
+    return noted != 0;
+}
+
+const struct cancel interrupt_cancel = {.requested = is_requested};
+
+static void on_signal(int number)
+{
+    if (number == NUDGE_SIGNAL)
+        return;
+    noted = number;
+    sem_post(&alarm_raised);
+}
+
+/* FUSE tells the daemon only when the waiting thread itself gets a signal. */
+static void *nudge_callers(void *unused)
+{
+    while (!noted)
+        sem_wait(&alarm_raised);
+    /* Repeated, because one that lands just before the ioctl is lost. */
+    for (bool any = true; any; clock_sleep(NUDGE_NS)) {
+        pthread_mutex_lock(&callers_lock);
+        any = !list_empty(&callers);
+        list_for_each (link, &callers)
+            pthread_kill(CONTAINER_OF(link, struct caller, link)->thread, NUDGE_SIGNAL);
+        pthread_mutex_unlock(&callers_lock);
+    }
+    return unused;
+}
+
+int interrupt_catch(void)
+{
+    /* No SA_RESTART: a read that waits for a list of names must end too. */
+    struct sigaction action = {.sa_handler = on_signal}, hangup;
+    pthread_t thread;
+
+    sem_init(&alarm_raised, 0, 0);
+    int error = -pthread_create(&thread, NULL, nudge_callers, NULL);
+    if (error)
+        return error;
+    pthread_detach(thread);
+    sigaction(NUDGE_SIGNAL, &action, NULL);
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaction(SIGHUP, &action, NULL);
+    return 0;
+}
+
+int interrupt_signal(void)
+{
+    return noted;
+}
+
+int interrupt_ioctl(int fd, unsigned long request, void *argument)
+{
+    struct caller caller = {.thread = pthread_self()};
+    int result = -EINTR;
+
+    list_init(&caller.link);
+    pthread_mutex_lock(&callers_lock);
+    list_append(&callers, &caller.link);
+    pthread_mutex_unlock(&callers_lock);
+    while (result == -EINTR && !noted)
+        result = io_result(ioctl(fd, request, argument));
+    pthread_mutex_lock(&callers_lock);
+    list_remove(&caller.link);
+    pthread_mutex_unlock(&callers_lock);
+    return result;
+}

@@ -1,0 +1,18 @@
+/* Ctrl-C and its kin as a request to stop, so that finished work can still be stored. */
+#ifndef SUMFS_SCRUB_INTERRUPT_H
+#define SUMFS_SCRUB_INTERRUPT_H
+
+#include "cache/file.h"
+
+extern const struct cancel interrupt_cancel;
+
+/* From now on SIGINT, SIGTERM and SIGHUP are noted instead of ending the process. */
+int interrupt_catch(void);
+
+/* The signal that was noted, or 0. */
+int interrupt_signal(void);
+
+/* An ioctl that gives -EINTR once a signal is noted, whichever thread received it. */
+int interrupt_ioctl(int fd, unsigned long request, void *argument);
+
+#endif

@@ -1,0 +1,126 @@
+#include "scrub/place.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+
+/* The kernel's own limit. */
+#define MAX_SYMLINKS 40
+
+int place_open(int at_fd, const char *path, int flags)
+{
+    char head[PATH_MAX];
+    int fd = -1;
+
+    for (;;) {
+        bool last = strnlen(path, PATH_MAX) < PATH_MAX;
+        const char *slash = last ? NULL : memrchr(path, '/', PATH_MAX - 1);
+        int next_fd = -ENAMETOOLONG;
+
+        if (slash) {
+            *(char *)mempcpy(head, path, (size_t)(slash + 1 - path)) = '\0';
+            path = slash + strspn(slash, "/");
+        }
+        if (last || slash)
+            next_fd = io_result(openat(fd < 0 ? at_fd : fd, last ? (*path ? path : ".") : head,
+                                       O_PATH | O_CLOEXEC | (last ? flags : O_DIRECTORY)));
+        io_close(fd);
+        fd = next_fd;
+        if (last || fd < 0)
+            return fd;
+    }
+}
+
+static int open_folder(int at_fd, const char *path, struct folder **out)
+{
+    int fd = place_open(at_fd, path, O_DIRECTORY);
+
+    if (fd < 0)
+        return fd;
+    *out = folder_new(fd);
+    return *out ? 0 : -ENOMEM;
+}
+
+void place_finder_clear(struct place_finder *finder)
+{
+    free(finder->prefix);
+    folder_drop(finder->folder);
+    finder->prefix = NULL;
+    finder->folder = NULL;
+}
+
+static int find_parent(struct place_finder *finder, const char *path, size_t length)
+{
+    if (finder->folder && strncmp(finder->prefix, path, length) == 0 && !finder->prefix[length])
+        return 0;
+    place_finder_clear(finder);
+    if (!(finder->prefix = strndup(path, length)))
+        return -ENOMEM;
+    return open_folder(finder->base_fd, finder->prefix, &finder->folder);
+}
+
+static int find(struct place_finder *finder, const char *path, int links_left, struct place *place)
+{
+    const char *name = basename(path);
+    char target[PATH_MAX];
+    struct stat st;
+    int error = find_parent(finder, path, (size_t)(name - path));
+
+    if (error)
+        return error;
+    if (strlen(name) >= sizeof(place->name))
+        return -ENAMETOOLONG;
+
+    int fd = finder->folder->fd;
+    if (fstatat(fd, name, &st, AT_SYMLINK_NOFOLLOW | (*path ? AT_EMPTY_PATH : 0)) < 0)
+        return io_error();
+    place->mode = st.st_mode;
+    if (S_ISDIR(st.st_mode)) {
+        place->name[0] = '\0';
+        return open_folder(fd, name, &place->folder);
+    }
+    if (!S_ISLNK(st.st_mode) || links_left < 0) {
+        stpcpy(place->name, name);
+        place->folder = folder_hold(finder->folder);
+        return 0;
+    }
+
+    /* Followed by hand, because the target's directory decides which volume it is in. */
+    ssize_t length = readlinkat(fd, name, target, sizeof(target) - 1);
+    if (length < 0 || !links_left)
+        return length < 0 ? io_error() : -ELOOP;
+    target[length] = '\0';
+
+    struct place_finder beyond = {.base_fd = fd};
+    error = find(&beyond, target, links_left - 1, place);
+    place_finder_clear(&beyond);
+    return error;
+}
+
+int place_find(struct place_finder *finder, const char *path, bool follow, struct place *place)
+{
+    return find(finder, path, follow ? MAX_SYMLINKS : -1, place);
+}
+
+bool place_is_within(int fd, struct inode_key ancestor)
+{
+    struct inode above;
+
+    for (bool more = site_start_climb(&above, fd); more; more = site_climb(&above))
+        if (inode_key_equal(above.key, ancestor)) {
+            close(above.fd);
+            return true;
+        }
+    return false;
+}
+
+bool place_is_bookkeeping(int fd)
+{
+    struct io_path path = io_path(fd);
+
+    return strcmp(basename(path.text), VOLUME_META) == 0 ||
+           strstr(path.text, "/" VOLUME_META "/") != NULL;
+}

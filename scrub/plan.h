@@ -1,0 +1,80 @@
+/* What a tree command is to do, and what it learns. */
+#ifndef SUMFS_SCRUB_PLAN_H
+#define SUMFS_SCRUB_PLAN_H
+
+#include "base/map.h"
+#include "cache/pass.h"
+#include "scrub/checklist.h"
+#include "scrub/filter.h"
+
+enum task {
+    TASK_SCAN,
+    TASK_VERIFY,
+    TASK_COMPARE, /* with the list alone */
+    TASK_LIST,
+    TASK_REPAIR,
+    TASK_ACCEPT,
+    TASK_FORGET,
+};
+
+/* What became of one path. */
+struct finding {
+    int error; /* if not 0, nothing else is set */
+    enum status status;
+    bool skipped;        /* it vanished, or was being written; status means nothing */
+    bool altered;        /* it was recorded, repaired, accepted or forgotten */
+    const char *differs; /* what a corrupt file differs from, if that is not its record */
+    unsigned algs;       /* set in digests */
+    struct digests digests;
+    struct ranges *damage; /* NULL if unknown */
+};
+
+/* The error of a named path that is a device, a FIFO or the like. */
+#define FINDING_NOT_REGULAR (-EMEDIUMTYPE)
+
+struct plan {
+    enum task task;
+    bool quick, take_changed, ignore_missing;
+    unsigned algs; /* 0 for the default */
+    enum backend backend;
+    unsigned threads;
+    struct passphrase_source passphrase;
+
+    char *const *paths;
+    size_t path_count;
+    const char *files_from;
+    struct filter filter;
+    const struct checklist *list;
+    struct inode_key own_file; /* the command's input or output, which a walk leaves out */
+    const char *copy;          /* for TASK_REPAIR */
+
+    /*
+     * Called one at a time, in the order of the walk. Files that are ok are left out, unless they
+     * were listed, repaired or accepted.
+     */
+    void (*report)(void *context, const char *path, const struct finding *finding);
+    void *context;
+};
+
+struct totals {
+    uint64_t files; /* the sum of the statuses */
+    uint64_t statuses[STATUSES];
+    uint64_t altered, skipped, errors;
+    uint64_t compared; /* listed files that were found */
+    uint64_t bytes_read;
+    uint64_t bytes_done; /* the sizes of the files that are finished */
+    struct batcher_status work;
+};
+
+static inline bool status_is_damage(enum status status)
+{
+    return status == STATUS_CORRUPT || status == STATUS_UNREADABLE || status == STATUS_MISSING;
+}
+
+static inline bool totals_show_damage(const struct totals *totals)
+{
+    return totals->statuses[STATUS_CORRUPT] || totals->statuses[STATUS_UNREADABLE] ||
+           totals->statuses[STATUS_MISSING];
+}
+
+#endif

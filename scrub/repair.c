@@ -1,0 +1,128 @@
+#include "scrub/repair.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/util.h"
+#include "scrub/interrupt.h"
+#include "scrub/place.h"
+#include "store/entry.h"
+
+#define PIECE_BYTES MIB
+#define SMALLEST_BLOCK_BYTES ((size_t)1 << BLOCK_MIN_SHIFT)
+
+struct repair {
+    struct subject *subject;
+    int copy_fd;
+    uint64_t copy_bytes;
+    uint8_t *buffer;
+};
+
+int repair_source_open(struct repair_source *source, const char *path)
+{
+    struct stat st;
+
+    *source = (struct repair_source){.path = path, .fd = open(path, O_PATH | O_CLOEXEC)};
+    if (source->fd < 0 || fstat(source->fd, &st) < 0) {
+        int error = io_error();
+
+        log_errno(error, "%s", path);
+        return error;
+    }
+    source->is_tree = S_ISDIR(st.st_mode);
+    return 0;
+}
+
+/* Returns why the copy cannot be used, or NULL. */
+static const char *open_copy(struct repair *repair, const struct repair_source *source,
+                             const char *name)
+{
+    int found_fd = source->is_tree ? place_open(source->fd, name, 0) : source->fd;
+    const char *problem = NULL;
+    struct stat st;
+
+    if (found_fd < 0)
+        return file_strerror(found_fd);
+    if (fstat(found_fd, &st) < 0 || !S_ISREG(st.st_mode))
+        problem = "not a regular file";
+    else if (inode_key_equal(inode_key_of(&st), repair->subject->inode.key))
+        problem = "it is the damaged file itself";
+    else if ((repair->copy_fd = open(io_link(found_fd).path, O_RDONLY | O_CLOEXEC)) < 0)
+        problem = file_strerror(io_error());
+    else
+        repair->copy_bytes = (uint64_t)st.st_size;
+    if (source->is_tree)
+        io_close(found_fd);
+    return problem;
+}
+
+/* Where the copy cannot be read, its neighbouring blocks are still of use. */
+static int feed(struct repair *repair, struct range range, size_t piece_bytes)
+{
+    int error = 0;
+
+    range.end = min_u64(range.end, repair->copy_bytes);
+    for (uint64_t at = range.start; at < range.end && !error; at += piece_bytes) {
+        size_t length = min_u64(piece_bytes, range.end - at);
+        ssize_t got = io_read_at(repair->copy_fd, repair->buffer, length, at);
+
+        if (interrupt_signal())
+            error = -EINTR;
+        else if (got > 0)
+            error = subject_mend_feed(repair->subject, at, repair->buffer, (size_t)got);
+        else if (got < 0 && piece_bytes > SMALLEST_BLOCK_BYTES)
+            error = feed(repair, (struct range){at, at + length}, SMALLEST_BLOCK_BYTES);
+    }
+    return error;
+}
+
+static int mend_and_verify(struct repair *repair, struct pass_result *result)
+{
+    const struct ranges *damage = &result->damage;
+    struct pass_result after;
+    int error = subject_mend_begin(repair->subject);
+
+    if (error)
+        return error;
+    if (!damage->count)
+        error = feed(repair, (struct range){0, RANGE_ENDLESS}, PIECE_BYTES);
+    for (unsigned i = 0; i < damage->count && !error; i++)
+        error = feed(repair, damage->at[i], PIECE_BYTES);
+
+    int64_t blocks = subject_mend_end(repair->subject);
+    if (error || blocks < 0)
+        return error ? error : (int)blocks;
+    error = subject_pass(repair->subject, &(struct pass_request){.goal = PASS_VERIFY}, &after);
+    if (!error) {
+        after.bytes_read += result->bytes_read;
+        *result = after;
+    }
+    return error;
+}
+
+void repair_file(struct subject *subject, const struct repair_source *source, const char *name,
+                 struct pass_result *result)
+{
+    struct repair repair = {.subject = subject, .copy_fd = -1};
+    const char *problem = open_copy(&repair, source, name);
+    bool located = result->damage.count > 0;
+
+    if (problem) {
+        log_error("cannot use the copy %s%s%s: %s", source->path, source->is_tree ? "/" : "",
+                  source->is_tree ? name : "", problem);
+        return;
+    }
+    repair.buffer = malloc(PIECE_BYTES);
+
+    int error = repair.buffer ? mend_and_verify(&repair, result) : -ENOMEM;
+    /* The first round has restored a lost table, which now says where the damage is. */
+    if (!error && !located && result->damage.count)
+        error = mend_and_verify(&repair, result);
+    if (error && error != -EINTR)
+        log_error("cannot repair %s: %s", io_path(subject->inode.fd).text,
+                  error == -ENODATA ? "no stored digests describe it" : file_strerror(error));
+    free(repair.buffer);
+    io_close(repair.copy_fd);
+}

@@ -1,0 +1,11 @@
+/* The attributes that cshatag and shatag leave on a file. */
+#ifndef SUMFS_SCRUB_SHATAG_H
+#define SUMFS_SCRUB_SHATAG_H
+
+#include "kernels/digest.h"
+#include "store/guise.h"
+
+/* Sets the SHA-256 in out, if the file has a well-formed tag that was made at this mtime. */
+bool shatag_read(struct inode inode, struct timespec mtime, struct digests *out);
+
+#endif

@@ -1,0 +1,342 @@
+#include "scrub/walk.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/util.h"
+#include "scrub/interrupt.h"
+
+#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+/* Folders further above the current one are closed, and found again on the way back. */
+#define OPEN_LEVELS 6
+#define LISTING_BYTES 32768
+
+struct buffer {
+    char *bytes;
+    size_t length, capacity;
+};
+
+struct level {
+    struct folder *folder; /* NULL while closed, or if it could not be found again */
+    struct inode_key key;
+    void *state;
+    size_t path_bytes;
+    bool listed; /* to its end */
+
+    /* The part of the listing in hand. A folder's name ends in a slash, so it sorts as a path. */
+    struct buffer names;
+    uint32_t *order;
+    size_t count, next;
+};
+
+struct walk {
+    struct walker *walker;
+    struct buffer path, levels;
+    size_t base_bytes, held_bytes;
+};
+
+struct folder *folder_new(int fd)
+{
+    struct folder *folder = malloc(sizeof(*folder));
+
+    if (folder)
+        *folder = (struct folder){.fd = fd, .holds = 1};
+    else
+        close(fd);
+    return folder;
+}
+
+struct folder *folder_hold(struct folder *folder)
+{
+    folder->holds++;
+    return folder;
+}
+
+void folder_drop(struct folder *folder)
+{
+    if (folder && --folder->holds == 0) {
+        close(folder->fd);
+        free(folder);
+    }
+}
+
+/* Keeps a NUL after the bytes. */
+static int append(struct buffer *buffer, const void *bytes, size_t length)
+{
+    if (buffer->length + length >= buffer->capacity) {
+        size_t capacity = 2 * (buffer->length + length) + 1;
+        char *larger = realloc(buffer->bytes, capacity);
+
+        if (!larger)
+            return -ENOMEM;
+        buffer->bytes = larger;
+        buffer->capacity = capacity;
+    }
+    memcpy(buffer->bytes + buffer->length, bytes, length);
+    buffer->length += length;
+    buffer->bytes[buffer->length] = '\0';
+    return 0;
+}
+
+static size_t depth(const struct walk *walk)
+{
+    return walk->levels.length / sizeof(struct level);
+}
+
+static struct level *level_at(const struct walk *walk, size_t index)
+{
+    return (struct level *)walk->levels.bytes + index;
+}
+
+static void cut_path(struct walk *walk, size_t length)
+{
+    walk->path.length = length;
+    walk->path.bytes[length] = '\0';
+}
+
+static void fail(struct walk *walk, int error)
+{
+    /* These mean that the folder was removed or replaced. */
+    if (error != -ENOENT && error != -ENOTDIR && error != -ELOOP && !interrupt_signal())
+        walk->walker->fail(walk->walker, walk->path.length ? walk->path.bytes : ".", error);
+}
+
+static void forget_names(struct walk *walk, struct level *level)
+{
+    walk->held_bytes -= level->names.length + level->count * sizeof(*level->order);
+    free(level->names.bytes);
+    free(level->order);
+    level->names = (struct buffer){0};
+    level->order = NULL;
+    level->count = level->next = 0;
+}
+
+static int add_name(struct walk *walk, struct level *level, const struct dirent64 *entry)
+{
+    const char *name = entry->d_name;
+    size_t length = strlen(name);
+    unsigned type = entry->d_type;
+    char text[NAME_MAX * 4 + 2];
+    struct stat st;
+
+    /* One that cannot be examined is passed on as a file, and fails with its own name. */
+    if (type == DT_UNKNOWN)
+        type = fstatat(level->folder->fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0 ? IFTODT(st.st_mode)
+                                                                               : DT_REG;
+    if (type != DT_REG && (type != DT_DIR || strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
+                           strcmp(name, VOLUME_META) == 0))
+        return 0;
+    if (length + 2 > sizeof(text))
+        return -ENAMETOOLONG;
+    length = (size_t)(stpcpy(stpcpy(text, name), type == DT_DIR ? "/" : "") - text) + 1;
+
+    int error = append(&level->names, text, length);
+    if (!error) {
+        level->count++;
+        walk->held_bytes += length + sizeof(*level->order);
+    }
+    return error;
+}
+
+static int compare_names(const void *a, const void *b, void *names)
+{
+    return strcmp((char *)names + *(const uint32_t *)a, (char *)names + *(const uint32_t *)b);
+}
+
+static int sort_names(struct level *level)
+{
+    if (!(level->order = reallocarray(NULL, level->count + 1, sizeof(*level->order))))
+        return -ENOMEM;
+    for (size_t i = 0, at = 0; i < level->count; at += strlen(level->names.bytes + at) + 1)
+        level->order[i++] = (uint32_t)at;
+    qsort_r(level->order, level->count, sizeof(*level->order), compare_names, level->names.bytes);
+    return 0;
+}
+
+static void list_more(struct walk *walk, struct level *level)
+{
+    _Alignas(struct dirent64) char listing[LISTING_BYTES];
+    int error = 0;
+
+    forget_names(walk, level);
+    /* The second call is what finds the end of a small folder, and lets it be closed. */
+    for (int calls = 0; !level->listed && !interrupt_signal() &&
+                        (calls < 2 || walk->held_bytes < walk->walker->memory_bytes);
+         calls++) {
+        ssize_t length = getdents64(level->folder->fd, listing, sizeof(listing));
+
+        error = length < 0 ? io_error() : 0;
+        for (ssize_t at = 0; at < length && !error;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(listing + at);
+
+            error = add_name(walk, level, entry);
+            at += entry->d_reclen;
+        }
+        level->listed = length <= 0 || error;
+    }
+    if (sort_names(level) < 0) {
+        forget_names(walk, level);
+        level->listed = true;
+        error = -ENOMEM;
+    }
+    if (error)
+        fail(walk, error);
+}
+
+/* Takes fd. */
+static int push(struct walk *walk, int fd, void *state)
+{
+    struct level level = {
+        .folder = folder_new(fd), .state = state, .path_bytes = walk->path.length};
+    struct stat st;
+    int error = level.folder ? io_result(fstat(fd, &st)) : -ENOMEM;
+
+    if (!error) {
+        level.key = inode_key_of(&st);
+        error = append(&walk->levels, &level, sizeof(level));
+    }
+    if (error) {
+        folder_drop(level.folder);
+        return error;
+    }
+
+    struct level *far =
+        depth(walk) > OPEN_LEVELS + 1 ? level_at(walk, depth(walk) - 1 - OPEN_LEVELS) : NULL;
+    if (far && far->listed) {
+        folder_drop(far->folder);
+        far->folder = NULL;
+    }
+    return 0;
+}
+
+static int descend(struct walk *walk, const struct level *parent, const char *name)
+{
+    struct walker *walker = walk->walker;
+    void *state = parent->state;
+    struct statx stx;
+
+    /* Asking for nothing gives the device even of a mount that is dead, hung or someone else's. */
+    if (statx(parent->folder->fd, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC,
+              0, &stx) < 0)
+        return io_error();
+    if (makedev(stx.stx_dev_major, stx.stx_dev_minor) != parent->key.device)
+        return 0;
+
+    int fd = io_result(openat(parent->folder->fd, name, FOLDER_FLAGS));
+    if (fd < 0)
+        return fd;
+    int error = append(&walk->path, "/", 1);
+    if (error || (walker->enter && !walker->enter(walker, &state, fd))) {
+        close(fd);
+        return error;
+    }
+    error = push(walk, fd, state);
+    if (error && walker->leave)
+        walker->leave(walker, state);
+    return error;
+}
+
+static void visit_next(struct walk *walk, struct level *level)
+{
+    const char *name = level->names.bytes + level->order[level->next++];
+    size_t length = strcspn(name, "/");
+    int error = append(&walk->path, name, length);
+    struct tree_path path = {walk->path.bytes, walk->base_bytes};
+
+    if (!error && filter_excludes_last(walk->walker->filter, path))
+        return;
+    if (!error && name[length])
+        error = descend(walk, level, path.text + level->path_bytes);
+    else if (!error)
+        walk->walker->file(walk->walker, level->state, level->folder, path);
+    if (error)
+        fail(walk, error);
+}
+
+/* Opens the folder that the path names now, from the top, which is never closed. */
+static int open_by_names(struct walk *walk, size_t index)
+{
+    int fd = io_result(openat(level_at(walk, 0)->folder->fd, ".", FOLDER_FLAGS));
+
+    for (size_t i = 0; i < index && fd >= 0; i++) {
+        char *slash = walk->path.bytes + level_at(walk, i + 1)->path_bytes - 1;
+        int parent_fd = fd;
+
+        *slash = '\0';
+        fd = io_result(
+            openat(parent_fd, walk->path.bytes + level_at(walk, i)->path_bytes, FOLDER_FLAGS));
+        *slash = '/';
+        close(parent_fd);
+    }
+    return fd;
+}
+
+static int keep_if_same(int fd, struct inode_key key)
+{
+    struct stat st;
+
+    if (fd < 0 || (fstat(fd, &st) == 0 && inode_key_equal(inode_key_of(&st), key)))
+        return fd;
+    close(fd);
+    return -ENOENT;
+}
+
+static void reopen(struct walk *walk, size_t index, const struct folder *child)
+{
+    struct level *level = level_at(walk, index);
+    int fd = keep_if_same(child ? openat(child->fd, "..", FOLDER_FLAGS) : -1, level->key);
+
+    cut_path(walk, level->path_bytes);
+    /* The child was moved away meanwhile. */
+    if (fd < 0)
+        fd = keep_if_same(open_by_names(walk, index), level->key);
+    if (fd < 0 || !(level->folder = folder_new(fd))) {
+        forget_names(walk, level);
+        fail(walk, fd < 0 ? fd : -ENOMEM);
+    }
+}
+
+static void pop(struct walk *walk)
+{
+    size_t index = depth(walk) - 1;
+    struct level *level = level_at(walk, index);
+
+    if (index && !level[-1].folder)
+        reopen(walk, index - 1, level->folder);
+    if (index && walk->walker->leave)
+        walk->walker->leave(walk->walker, level->state);
+    forget_names(walk, level);
+    folder_drop(level->folder);
+    walk->levels.length -= sizeof(*level);
+}
+
+void walk_tree(struct walker *walker, void *state, int fd, struct tree_path top)
+{
+    struct walk walk = {.walker = walker, .base_bytes = top.base_bytes};
+    int error = append(&walk.path, top.text, strlen(top.text));
+
+    if (!error)
+        error = fd = io_result(openat(fd, ".", FOLDER_FLAGS));
+    if (error >= 0)
+        error = push(&walk, fd, state);
+    if (error)
+        fail(&walk, error);
+    while (depth(&walk)) {
+        struct level *level = level_at(&walk, depth(&walk) - 1);
+
+        cut_path(&walk, level->path_bytes);
+        if (walker->stop || interrupt_signal() || (level->next == level->count && level->listed))
+            pop(&walk);
+        else if (level->next == level->count)
+            list_more(&walk, level);
+        else
+            visit_next(&walk, level);
+    }
+    free(walk.path.bytes);
+    free(walk.levels.bytes);
+}

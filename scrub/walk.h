@@ -1,0 +1,46 @@
+/*
+ * A walk over the regular files of a tree: relative to descriptors, through no symlink, on one
+ * filesystem, past every .sumfs, and with few descriptors at any depth. What vanishes is left out.
+ */
+#ifndef SUMFS_SCRUB_WALK_H
+#define SUMFS_SCRUB_WALK_H
+
+#include <stdatomic.h>
+
+#include "scrub/filter.h"
+
+/* An open directory, shared with the threads that will open its files. */
+struct folder {
+    int fd;
+    atomic_uint holds;
+};
+
+/* Takes fd, even when it returns NULL for lack of memory. */
+struct folder *folder_new(int fd);
+struct folder *folder_hold(struct folder *folder);
+/* Accepts NULL. */
+void folder_drop(struct folder *folder);
+
+/* What the walk passes is valid during the call. */
+struct walker {
+    const struct filter *filter;
+    /* Files come in the byte order of their paths while their folders' names fit in this. */
+    size_t memory_bytes;
+
+    void (*file)(struct walker *walker, void *state, struct folder *folder, struct tree_path path);
+    void (*fail)(struct walker *walker, const char *path, int error);
+
+    /*
+     * Optional, and not called for the top. *state is the parent's, and may be replaced for this
+     * folder and those below. Returning false skips the folder, and then leave is not called.
+     */
+    bool (*enter)(struct walker *walker, void **state, int fd);
+    void (*leave)(struct walker *walker, void *state);
+
+    atomic_bool stop; /* ends the walk, as an interrupt does */
+};
+
+/* fd may be an O_PATH descriptor. top.text is empty or ends in a slash, and starts every path. */
+void walk_tree(struct walker *walker, void *state, int fd, struct tree_path top);
+
+#endif
