@@ -24,6 +24,15 @@ xxhash = dependency('libxxhash', version: '>=0.8')
 subdir('base')
 subdir('kernels')
 subdir('store')
+subdir('cache')
+subdir('scrub')
+subdir('fs')
+subdir('cli')
+
+sumfs = executable('sumfs', dependencies: [cli_dep, device_dep], install: true)
+
+subdir('man')
+subdir('packaging')
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()

@@ -22,6 +22,15 @@ static inline struct timespec clock_timespec(uint64_t ns)
     return (struct timespec){(time_t)(ns / SECOND_NS), (long)(ns % SECOND_NS)};
 }
 
+/* For the timed locks, which go by the wall clock. */
+static inline struct timespec clock_wall_deadline(uint64_t from_now_ns)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return clock_timespec((uint64_t)now.tv_sec * SECOND_NS + (uint64_t)now.tv_nsec + from_now_ns);
+}
+
 static inline void clock_sleep(uint64_t ns)
 {
     struct timespec span = clock_timespec(ns);

@@ -54,6 +54,9 @@ void batcher_status(struct batcher *batcher, struct batcher_status *status);
 /* The back end at work, as in the status. */
 enum backend batcher_backend(struct batcher *batcher);
 
+/* Whether the GPU is still being started in the background. */
+bool batcher_is_starting(struct batcher *batcher);
+
 /* The back end that was asked for. */
 enum backend batcher_policy(const struct batcher *batcher);
 
@@ -65,7 +68,7 @@ enum backend batcher_policy(const struct batcher *batcher);
 #define CLAIM_URGENT 1U
 /* The output area is wanted back. */
 #define CLAIM_OUTPUT 2U
-/* The submitting thread runs the jobs itself, while the data is in its cache. */
+/* The submitting thread runs the jobs itself, while the data is in its cache. No cipher jobs. */
 #define CLAIM_HERE 4U
 /* As CLAIM_HERE if the ring is full, instead of waiting for room. */
 #define CLAIM_OR_HERE 8U
@@ -74,6 +77,7 @@ struct claim {
     /* Set by the producer. */
     struct batch_size size;
     unsigned flags;
+    uint64_t hashed_bytes; /* for the status; may be set until the submission */
     /*
      * Called once, on any thread, and may free the claim. batch need not be the one that was
      * filled. It must take no lock that a thread can hold while it claims.

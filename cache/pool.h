@@ -30,9 +30,8 @@ struct pool_job {
 
 struct pool;
 
-/* batcher is that of every file. cancel outlives the pool, and ends running passes with -EINTR. */
-int pool_open(struct pool **out, struct batcher *batcher, unsigned threads,
-              const struct cancel *cancel);
+/* cancel outlives the pool, and ends running passes with -EINTR. */
+int pool_open(struct pool **out, unsigned threads, const struct cancel *cancel);
 
 /* Waits while the pool is full. Its jobs use at most a quarter of RLIMIT_NOFILE, at 4 each. */
 void pool_submit(struct pool *pool, struct pool_job *job);

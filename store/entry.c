@@ -49,3 +49,8 @@ void entry_decode(struct entry *entry, const uint8_t *bytes)
         if (entry->algs & DIGEST_BIT(alg))
             memcpy(entry->strong.of[alg], at, digest_bytes(alg));
 }
+
+unsigned entry_lacking(const uint8_t *bytes)
+{
+    return load_le(bytes, 8) ? DIGEST_STRONG & ~(unsigned)bytes[AT_ALGS] : 0;
+}

@@ -31,4 +31,7 @@ uint64_t entry_term(uint64_t index, uint64_t check);
 void entry_encode(uint8_t *bytes, const struct entry *entry);
 void entry_decode(struct entry *entry, const uint8_t *bytes);
 
+/* The strong digests that an encoded entry is without. A block of zeros needs none. */
+unsigned entry_lacking(const uint8_t *bytes);
+
 #endif

@@ -1,5 +1,6 @@
 #include "store/table.h"
 
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -213,7 +214,7 @@ int table_get(struct table *table, struct blocks blocks, struct entry *entries)
     return unwritten;
 }
 
-int table_sum(struct table *table, struct blocks blocks, uint64_t *sum)
+int table_total(struct table *table, struct blocks blocks, struct table_totals *totals)
 {
     uint64_t end = div_round_up(blocks.end, PAGE_ENTRIES);
     uint8_t payload[TABLE_PAYLOAD_BYTES];
@@ -228,7 +229,11 @@ int table_sum(struct table *table, struct blocks blocks, uint64_t *sum)
         if (result < 0)
             return result;
         unwritten |= result;
-        *sum += page_sum(payload, within_page(blocks, number));
+
+        struct blocks part = within_page(blocks, number);
+        totals->sum += page_sum(payload, part);
+        for (uint64_t index = part.first; index < part.end; index++)
+            totals->lacking |= entry_lacking(slot(payload, index));
         number = next;
     }
     return unwritten;
@@ -378,21 +383,22 @@ static int cut_pages(struct table *table, uint64_t number)
 
 int table_clear(struct table *table, struct blocks blocks, uint64_t *sum)
 {
-    uint64_t cut = UINT64_MAX, dropped = 0;
+    struct table_totals dropped = {0};
+    uint64_t cut = UINT64_MAX;
 
     /* Whole pages at the end are cut off, which needs no space. */
     if (blocks.end == UINT64_MAX) {
         cut = div_round_up(blocks.first, PAGE_ENTRIES);
         blocks.end = cut * PAGE_ENTRIES;
 
-        int result = table_sum(table, (struct blocks){blocks.end, INT64_MAX}, &dropped);
+        int result = table_total(table, (struct blocks){blocks.end, INT64_MAX}, &dropped);
         if (result < 0)
             return result;
     }
 
     int error = begin_change(table);
     if (!error && cut != UINT64_MAX && !(error = cut_pages(table, cut)))
-        *sum -= dropped;
+        *sum -= dropped.sum;
     for (uint64_t number = next_page(table, blocks.first / PAGE_ENTRIES);
          !error && blocks.first < blocks.end && number < div_round_up(blocks.end, PAGE_ENTRIES);
          number = next_page(table, number + 1))
@@ -450,19 +456,23 @@ int table_flush(struct table *table, uint64_t sum, uid_t uid)
     return error;
 }
 
-int table_sync(struct table *table)
+int table_descriptor(struct table *table)
 {
-    /* A descriptor of its own, so that the lock is not held while the disk works. */
     pthread_mutex_lock(&table->lock);
     bool stored = table->kind == TABLE_OWN && table->file.fd >= 0;
-    int fd = stored ? io_result(dup(table->file.fd)) : -1;
+    int fd = stored ? io_result(fcntl(table->file.fd, F_DUPFD_CLOEXEC, 0)) : -ENOENT;
     pthread_mutex_unlock(&table->lock);
-    if (!stored)
-        return 0;
+    return fd;
+}
 
-    int error = fd < 0 ? fd : io_result(fsync(fd));
-    io_close(fd);
-    return error ? error : io_result(fsync(table->volume->meta_fd));
+int table_sync(const struct volume *volume, int fd)
+{
+    if (fd < 0)
+        return fd == -ENOENT ? 0 : fd;
+
+    int error = io_result(fsync(fd));
+    close(fd);
+    return error ? error : io_result(fsync(volume->meta_fd));
 }
 
 uint64_t table_incarnation(struct table *table)

@@ -36,8 +36,13 @@ void table_free(struct table *table, bool discard);
 /* Returns 1 if some of the entries are zeros only because their page was never written. */
 int table_get(struct table *table, struct blocks blocks, struct entry *entries);
 
-/* Adds the entries' terms to *sum. Returns 1 as table_get does. */
-int table_sum(struct table *table, struct blocks blocks, uint64_t *sum);
+struct table_totals {
+    uint64_t sum;
+    unsigned lacking; /* the strong digests that some block other than zeros is without */
+};
+
+/* Adds the entries to the totals. Returns 1 as table_get does. */
+int table_total(struct table *table, struct blocks blocks, struct table_totals *totals);
 
 /* The first index from this one on whose entry may be other than zeros, or UINT64_MAX. */
 uint64_t table_next(struct table *table, uint64_t index);
@@ -63,8 +68,12 @@ bool table_export(struct table *table, struct record_entries *entries, struct ta
 /* Writes the table to its file, which it makes if need be, and names the sum and uid there. */
 int table_flush(struct table *table, uint64_t sum, uid_t uid);
 
-/* Makes a flushed table durable. */
-int table_sync(struct table *table);
+/*
+ * Makes a flushed table durable, in two steps, so that the second needs neither a lock nor the
+ * table. It takes whatever the first returns.
+ */
+int table_descriptor(struct table *table);
+int table_sync(const struct volume *volume, int fd);
 
 /* Changes each time the table gets a new file; 0 while it has none. */
 uint64_t table_incarnation(struct table *table);

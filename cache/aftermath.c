@@ -1,0 +1,210 @@
+/* The strong digests of written data: whole-file streams on the CPU, and extents for the batcher.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cache/state.h"
+
+/* Enough for every stream and the ring to work on a write of their own, while another arrives. */
+#define MAX_AFTERMATHS 4
+
+struct ticket {
+    struct claim claim;
+    struct file *file;
+    uint64_t first;
+    uint32_t generation;
+    uint64_t checks[];
+};
+
+void aftermath_add_pending(struct file *file)
+{
+    pthread_mutex_lock(&file->queue_lock);
+    file->pending++;
+    pthread_mutex_unlock(&file->queue_lock);
+}
+
+void aftermath_end_pending(struct file *file)
+{
+    pthread_mutex_lock(&file->queue_lock);
+    if (--file->pending == 0)
+        pthread_cond_broadcast(&file->progress);
+    pthread_mutex_unlock(&file->queue_lock);
+}
+
+static void await_aftermaths(struct file *file, unsigned most)
+{
+    pthread_mutex_lock(&file->queue_lock);
+    while (file->aftermaths > most)
+        pthread_cond_wait(&file->progress, &file->queue_lock);
+    pthread_mutex_unlock(&file->queue_lock);
+}
+
+void aftermath_throttle(struct file *file)
+{
+    await_aftermaths(file, MAX_AFTERMATHS - 1);
+}
+
+void aftermath_drain(struct file *file)
+{
+    await_aftermaths(file, 0);
+    pthread_mutex_lock(&file->queue_lock);
+    if (file->pending) {
+        pthread_mutex_unlock(&file->queue_lock);
+        batcher_flush(file->cache->batcher);
+        pthread_mutex_lock(&file->queue_lock);
+    }
+    while (file->pending)
+        pthread_cond_wait(&file->progress, &file->queue_lock);
+    pthread_mutex_unlock(&file->queue_lock);
+}
+
+static void deliver(struct claim *claim, const struct batch *batch, int error)
+{
+    struct ticket *ticket = CONTAINER_OF(claim, struct ticket, claim);
+    struct file *file = ticket->file;
+    struct entry entry = {.generation = ticket->generation, .algs = file->cache->options.algs};
+
+    for (size_t i = 0; i < claim->size.hash_jobs && !error; i++) {
+        entry.check = ticket->checks[i];
+        entry.strong = batch->hash_results[claim->start.hash_jobs + i];
+        if (entry.check)
+            table_add_strong(file->table, ticket->first + i, &entry);
+    }
+    free(ticket);
+    aftermath_end_pending(file);
+}
+
+/* Returns the number of blocks. If it fails, their digests are computed on request. */
+static size_t submit(const struct aftermath *aftermath, const struct extent *extent,
+                     const uint64_t *checks)
+{
+    struct file *file = aftermath->file;
+    size_t block = (size_t)1 << aftermath->block_shift;
+    size_t count = div_round_up(extent->length, block);
+    struct ticket *ticket = malloc(sizeof(*ticket) + count * sizeof(*checks));
+
+    if (!ticket)
+        return count;
+    *ticket = (struct ticket){
+        .claim = {.size = {.input_bytes = extent->length, .hash_jobs = count}, .deliver = deliver},
+        .file = file,
+        .first = extent->first,
+        .generation = aftermath->generation,
+    };
+    memcpy(ticket->checks, checks, count * sizeof(*checks));
+
+    struct claim *claim = &ticket->claim;
+    if (batcher_claim(file->cache->batcher, claim) < 0) {
+        free(ticket);
+        return count;
+    }
+    memcpy(claim->batch->input + claim->start.input_bytes, extent->data, extent->length);
+    for (size_t i = 0; i < count; i++) {
+        struct hash_job *job = &claim->batch->hash_jobs[claim->start.hash_jobs + i];
+
+        job->offset = claim->start.input_bytes + i * block;
+        job->length = checks[i] ? (uint32_t)min_u64(block, extent->length - i * block) : 0;
+        job->algs = (uint16_t)file->cache->options.algs;
+        job->prior_bytes = job->flags = 0;
+        claim->hashed_bytes += job->length;
+    }
+    aftermath_add_pending(file);
+    batcher_submit(file->cache->batcher, claim);
+    return count;
+}
+
+void aftermath_begin(struct file *file, struct aftermath *aftermath)
+{
+    aftermath->file = file;
+    pthread_mutex_lock(&file->queue_lock);
+    file->aftermaths++;
+    pthread_mutex_unlock(&file->queue_lock);
+}
+
+static void feed_stream(const struct aftermath *aftermath, enum digest_alg alg)
+{
+    struct file *file = aftermath->file;
+
+    pthread_mutex_lock(&file->queue_lock);
+    while (file->stream_turn[alg] != aftermath->stream_offset)
+        pthread_cond_wait(&file->progress, &file->queue_lock);
+    pthread_mutex_unlock(&file->queue_lock);
+    digest_stream_update(file->streams[alg], aftermath->stream_data, aftermath->stream_length);
+    pthread_mutex_lock(&file->queue_lock);
+    file->stream_turn[alg] += aftermath->stream_length;
+    pthread_cond_broadcast(&file->progress);
+    pthread_mutex_unlock(&file->queue_lock);
+}
+
+void file_finish_write(struct aftermath *aftermath)
+{
+    if (!aftermath)
+        return;
+
+    struct file *file = aftermath->file;
+    const uint64_t *checks = aftermath->checks;
+    for (unsigned i = 0; i < aftermath->extent_count; i++) {
+        checks += submit(aftermath, &aftermath->extents[i], checks);
+        free(aftermath->extents[i].memory);
+    }
+    for (int alg = 0; aftermath->stream_data && alg < DIGEST_STRONG_ALGS; alg++)
+        if (file->streams[alg])
+            feed_stream(aftermath, alg);
+    free(aftermath);
+
+    pthread_mutex_lock(&file->queue_lock);
+    file->aftermaths--;
+    pthread_cond_broadcast(&file->progress);
+    pthread_mutex_unlock(&file->queue_lock);
+}
+
+void aftermath_submit_tail(struct file *file)
+{
+    bool wanted = file->tail_pending && file->standing == STANDING_KNOWN && file->table &&
+                  file->size % block_bytes(file);
+    struct blocks tail = blocks_of(file, (struct range){file->size - 1, RANGE_ENDLESS}, file->size);
+    uint8_t *buffer = wanted ? malloc(block_bytes(file)) : NULL;
+    struct entry entry;
+    uint64_t bad;
+
+    file->tail_pending = false;
+    if (buffer && table_get(file->table, tail, &entry) == 0 &&
+        read_blocks(file, tail, buffer, &bad) == 0) {
+        struct aftermath source = {
+            .file = file,
+            .block_shift = file->record.block_shift,
+            .generation = entry.generation,
+        };
+        struct extent extent = {buffer, tail.first, blocks_length(file, tail, file->size), NULL};
+
+        submit(&source, &extent, &entry.check);
+    }
+    free(buffer);
+}
+
+void aftermath_restart_streams(struct file *file)
+{
+    await_aftermaths(file, 0);
+    file->streaming = true;
+    file->streamed = 0;
+    for (int alg = 0; alg < DIGEST_STRONG_ALGS; alg++)
+        if (file->cache->options.algs & DIGEST_BIT(alg)) {
+            digest_stream_free(file->streams[alg]);
+            file->streams[alg] = digest_stream_new(alg);
+            file->stream_turn[alg] = 0;
+            file->streaming &= file->streams[alg] != NULL;
+        }
+}
+
+void aftermath_harvest(struct file *file)
+{
+    if (!file->streaming || file->streamed != file->record.size || file->record.partial ||
+        file->crashed)
+        return;
+    await_aftermaths(file, 0);
+    for (int alg = 0; alg < DIGEST_STRONG_ALGS; alg++)
+        if (file->streams[alg]) {
+            digest_stream_peek(file->streams[alg], &file->record.whole);
+            file->record.whole_algs |= DIGEST_BIT(alg);
+        }
+}

@@ -1,0 +1,304 @@
+#include "cache/batcher.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/util.h"
+#include "cache/ring.h"
+
+#define LINGER_NS (2 * MILLISECOND_NS)
+
+/* About a fifth of what a core hashes while CUDA starts; more is likely to follow. */
+#define START_BYTES_PER_CORE (64 * MIB)
+
+/* A batcher whose GPU hung stays allocated, since the thread may yet come back to it. */
+static struct batcher *volatile left_behind;
+
+static const char *const backend_names[BACKENDS] = {"auto", "cuda", "cpu", "xxhash"};
+
+const char *backend_name(enum backend backend)
+{
+    return backend_names[backend];
+}
+
+int backend_by_name(const char *name)
+{
+    for (int backend = 0; backend < BACKENDS; backend++)
+        if (strcmp(name, backend_names[backend]) == 0)
+            return backend;
+    return -EINVAL;
+}
+
+static void *keep_time(void *context)
+{
+    struct batcher *batcher = context;
+
+    pthread_mutex_lock(&batcher->lock);
+    while (!batcher->closing) {
+        uint64_t now = clock_now_ns();
+
+        if (batcher->filling && now >= batcher->filling->since_ns + LINGER_NS)
+            slot_seal(batcher->filling);
+        for (struct list *link = batcher->busy.next, *next; link != &batcher->busy; link = next) {
+            next = link->next;
+            slot_watch(CONTAINER_OF(link, struct slot, link), now);
+        }
+        if (batcher->busy_count)
+            clock_wait_until(&batcher->tick, &batcher->lock, now + LINGER_NS);
+        else
+            pthread_cond_wait(&batcher->tick, &batcher->lock);
+    }
+    pthread_mutex_unlock(&batcher->lock);
+    return NULL;
+}
+
+int batcher_open(struct batcher **out, const struct batcher_options *options)
+{
+    bool required = options->backend == BACKEND_CUDA;
+    struct batcher *batcher = calloc(1, sizeof(*batcher));
+
+    if (batcher) {
+        batcher->options = *options;
+        batcher->capacity = (struct batch_size){
+            .input_bytes = SLOT_CLAIMS * CLAIM_MAX_BYTES,
+            .output_bytes = options->ciphers ? SLOT_CLAIMS * CLAIM_MAX_BYTES : 0,
+            .hash_jobs = SLOT_CLAIMS * CLAIM_MAX_JOBS,
+            .cipher_jobs = options->ciphers ? SLOT_CLAIMS * CLAIM_MAX_JOBS : 0,
+        };
+        batcher->cores = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
+        pthread_mutex_init(&batcher->lock, NULL);
+        pthread_cond_init(&batcher->room, NULL);
+        pthread_cond_init(&batcher->tick, NULL);
+        list_init(&batcher->idle);
+        list_init(&batcher->busy);
+        list_init(&batcher->hung);
+        batcher->gpu = gpu_new(required);
+    }
+    if (!batcher || !batcher->gpu || pthread_create(&batcher->timer, NULL, keep_time, batcher)) {
+        log_errno(-ENOMEM, "cannot start the batcher");
+        free(batcher ? batcher->gpu : NULL);
+        free(batcher);
+        return -ENOMEM;
+    }
+    if (required || (options->backend == BACKEND_AUTO && !options->deferred))
+        gpu_start(batcher->gpu);
+    if (!gpu_await(batcher->gpu) && required) {
+        log_error("the cuda back end needs a working GPU: %s", batcher->gpu->error.text);
+        batcher_close(batcher);
+        return -ENODEV;
+    }
+    *out = batcher;
+    return 0;
+}
+
+void batcher_close(struct batcher *batcher)
+{
+    if (!batcher)
+        return;
+    gpu_await(batcher->gpu);
+    pthread_mutex_lock(&batcher->lock);
+    while (batcher->busy_count)
+        pthread_cond_wait(&batcher->room, &batcher->lock);
+    batcher->closing = true;
+    pthread_cond_signal(&batcher->tick);
+    list_for_each (link, &batcher->idle)
+        pthread_cond_signal(&CONTAINER_OF(link, struct slot, link)->wake);
+    pthread_mutex_unlock(&batcher->lock);
+    pthread_join(batcher->timer, NULL);
+
+    /* Freeing device memory waits for every stream, the hung one too. */
+    bool in_doubt = !list_empty(&batcher->hung);
+    for (struct list *link = batcher->idle.next, *next; link != &batcher->idle; link = next) {
+        next = link->next;
+        slot_free(CONTAINER_OF(link, struct slot, link), in_doubt);
+    }
+    list_for_each (link, &batcher->hung)
+        pthread_detach(CONTAINER_OF(link, struct slot, link)->thread);
+    if (in_doubt) {
+        left_behind = batcher;
+        return;
+    }
+    gpu_free(batcher->gpu);
+    pthread_cond_destroy(&batcher->tick);
+    pthread_cond_destroy(&batcher->room);
+    pthread_mutex_destroy(&batcher->lock);
+    free(batcher);
+}
+
+void batcher_expect(struct batcher *batcher, uint64_t bytes)
+{
+    if (batcher->options.backend == BACKEND_AUTO && batcher->gpu->state == GPU_UNTRIED &&
+        (batcher->expected_bytes += bytes) >= batcher->cores * START_BYTES_PER_CORE)
+        gpu_start(batcher->gpu);
+}
+
+enum backend batcher_backend(struct batcher *batcher)
+{
+    enum gpu_state state = batcher->gpu->state;
+
+    if (state == GPU_ACTIVE)
+        return BACKEND_CUDA;
+    return state == GPU_FAILED || batcher->options.backend == BACKEND_CPU ? BACKEND_CPU
+                                                                          : BACKEND_XXHASH;
+}
+
+bool batcher_is_starting(struct batcher *batcher)
+{
+    return batcher->gpu->state == GPU_STARTING;
+}
+
+enum backend batcher_policy(const struct batcher *batcher)
+{
+    return batcher->options.backend;
+}
+
+void batcher_status(struct batcher *batcher, struct batcher_status *status)
+{
+    struct gpu *gpu = batcher->gpu;
+
+    memset(status, 0, sizeof(*status));
+    pthread_mutex_lock(&batcher->lock);
+    status->queue_depth = batcher->queue_depth;
+    pthread_mutex_unlock(&batcher->lock);
+    status->gpu_bytes = batcher->gpu_bytes;
+    status->cpu_bytes = batcher->cpu_bytes;
+    status->gpu_cipher_bytes = batcher->gpu_cipher_bytes;
+    pthread_mutex_lock(&gpu->lock);
+    status->backend = batcher_backend(batcher);
+    if (gpu->device)
+        snprintf(status->device, sizeof(status->device), "%s", device_name(gpu->device));
+    if (gpu->state == GPU_FAILED)
+        snprintf(status->failure, sizeof(status->failure), "%s", gpu->error.text);
+    pthread_mutex_unlock(&gpu->lock);
+}
+
+/* A batch of exactly the claim's size, in one block of the thread's heap. */
+static int claim_here(struct claim *claim)
+{
+    size_t jobs = claim->size.hash_jobs;
+    size_t head_bytes = round_up(
+        sizeof(struct batch) + jobs * (sizeof(struct hash_job) + sizeof(struct digests)), 64);
+    struct batch *batch = malloc(head_bytes + claim->size.input_bytes + 64);
+
+    if (!batch)
+        return -ENOMEM;
+    *batch = (struct batch){.capacity = claim->size, .used = claim->size};
+    batch->hash_jobs = (struct hash_job *)(batch + 1);
+    batch->hash_results = (struct digests *)(batch->hash_jobs + jobs);
+    batch->input = (uint8_t *)batch + head_bytes + -(uintptr_t)batch % 64;
+    claim->batch = batch;
+    claim->start = (struct batch_size){0};
+    claim->slot = NULL;
+    return 0;
+}
+
+static struct batch_size grown(struct batch_size used, const struct batch_size *more)
+{
+    used.input_bytes += round_up(more->input_bytes, 64);
+    used.output_bytes += round_up(more->output_bytes, 64);
+    used.hash_jobs += more->hash_jobs;
+    used.cipher_jobs += more->cipher_jobs;
+    return used;
+}
+
+static bool has_room(const struct batch *batch, const struct batch_size *more)
+{
+    struct batch_size used = grown(batch->used, more);
+
+    return used.input_bytes <= batch->capacity.input_bytes &&
+           used.output_bytes <= batch->capacity.output_bytes &&
+           used.hash_jobs <= batch->capacity.hash_jobs &&
+           used.cipher_jobs <= batch->capacity.cipher_jobs;
+}
+
+static bool ring_is_full(const struct batcher *batcher)
+{
+    uint64_t cpu_slots = min_u64(batcher->cores + 2, RING_SLOTS / 2);
+
+    return batcher->busy_count >= (batcher->gpu->state == GPU_ACTIVE ? RING_SLOTS : cpu_slots);
+}
+
+static int begin_filling(struct batcher *batcher)
+{
+    if (list_empty(&batcher->idle) && !slot_new(batcher))
+        return -ENOMEM;
+
+    /* The one that was used last is the likeliest to be in the CPU's cache. */
+    struct slot *slot = CONTAINER_OF(batcher->idle.prev, struct slot, link);
+    list_append(&batcher->busy, &slot->link);
+    slot->since_ns = clock_now_ns();
+    batcher->filling = slot;
+    if (batcher->busy_count++ == 0)
+        pthread_cond_signal(&batcher->tick);
+    return 0;
+}
+
+int batcher_claim(struct batcher *batcher, struct claim *claim)
+{
+    int error = 0;
+
+    if (claim->flags & CLAIM_HERE)
+        return claim_here(claim);
+    pthread_mutex_lock(&batcher->lock);
+    while (!error && !(batcher->filling && has_room(&batcher->filling->batch, &claim->size))) {
+        if (batcher->filling && !batcher->filling->claims)
+            error = -E2BIG;
+        else if (batcher->filling)
+            slot_seal(batcher->filling);
+        else if (!ring_is_full(batcher))
+            error = begin_filling(batcher);
+        else if (claim->flags & CLAIM_OR_HERE)
+            error = -EAGAIN;
+        else
+            pthread_cond_wait(&batcher->room, &batcher->lock);
+    }
+    if (!error) {
+        struct slot *slot = batcher->filling;
+
+        claim->slot = slot;
+        claim->batch = &slot->batch;
+        claim->start = slot->batch.used;
+        claim->next = slot->claims;
+        slot->claims = claim;
+        slot->unsubmitted++;
+        slot->batch.used = grown(slot->batch.used, &claim->size);
+        slot->batch.fetch_output |= (claim->flags & CLAIM_OUTPUT) != 0;
+        batcher->queue_depth++;
+        if ((claim->flags & CLAIM_URGENT) || !has_room(&slot->batch, &claim->size))
+            slot_seal(slot);
+    }
+    pthread_mutex_unlock(&batcher->lock);
+    return error == -EAGAIN ? claim_here(claim) : error;
+}
+
+void batcher_submit(struct batcher *batcher, struct claim *claim)
+{
+    struct slot *slot = claim->slot;
+
+    if (!slot) {
+        struct batch *batch = claim->batch;
+
+        batcher->cpu_bytes += claim->hashed_bytes;
+        claim->deliver(claim, batch, batch_run_cpu(batch));
+        free(batch);
+        return;
+    }
+    pthread_mutex_lock(&batcher->lock);
+    slot->hashed_bytes += claim->hashed_bytes;
+    bool ready = --slot->unsubmitted == 0 && slot->sealed;
+    pthread_mutex_unlock(&batcher->lock);
+    if (ready)
+        pthread_cond_signal(&slot->wake);
+}
+
+void batcher_flush(struct batcher *batcher)
+{
+    pthread_mutex_lock(&batcher->lock);
+    slot_seal(batcher->filling);
+    pthread_mutex_unlock(&batcher->lock);
+}

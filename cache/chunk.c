@@ -1,0 +1,430 @@
+/* One step of a pass: reads a chunk straight into a batch, and judges the results. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "cache/pass_state.h"
+
+#define CHUNK_BYTES MIB
+
+/* A whole-file digest holds its batch for 9 ms a MiB, so on the GPU it goes in shorter chunks. */
+#ifndef CARRIED_CHUNK_BYTES
+#define CARRIED_CHUNK_BYTES (256 * KIB)
+#endif
+
+/* Under auto, a longer file gets block digests even while the CPU must compute them. */
+#define LONG_FILE_BYTES (64 * MIB)
+
+struct chunk {
+    struct claim claim;
+    struct pass *pass;
+    struct blocks blocks;
+    uint64_t offset;
+    size_t length;
+    bool last;
+    bool whole_in_batch; /* the last hash job carries the whole-file digests */
+    bool in_output;      /* the batch decrypts the data, which starts at data_offset */
+    bool needs_checks;   /* some block's XXH3 is wanted */
+    bool failed;
+    size_t data_offset;
+    uint64_t sum;
+    struct range suspect;
+    struct {
+        bool known;    /* the entry is to be compared with */
+        unsigned algs; /* to be computed */
+    } plans[IO_MAX_BLOCKS];
+    struct entry entries[];
+};
+
+static size_t count_of(const struct chunk *chunk)
+{
+    return chunk->blocks.end - chunk->blocks.first;
+}
+
+static struct range part_of(const struct chunk *chunk, size_t i)
+{
+    unsigned shift = chunk->pass->block_shift;
+
+    return (struct range){i << shift, min_u64((i + 1) << shift, chunk->length)};
+}
+
+static void suspect(struct chunk *chunk, struct range part)
+{
+    if (chunk->suspect.start == chunk->suspect.end)
+        chunk->suspect.start = chunk->offset + part.start;
+    chunk->suspect.start = min_u64(chunk->suspect.start, chunk->offset + part.start);
+    chunk->suspect.end = max_u64(chunk->suspect.end, chunk->offset + part.end);
+}
+
+static void suspect_all(struct chunk *chunk)
+{
+    chunk->failed = true;
+    suspect(chunk, (struct range){0, chunk->length});
+}
+
+/* A strong digest that matches vouches for the block, and saves the CPU its XXH3. */
+static bool is_vouched_for(const struct chunk *chunk, size_t i)
+{
+    return chunk->pass->thorough && chunk->plans[i].algs;
+}
+
+static void take_checks(struct chunk *chunk, const uint8_t *data)
+{
+    for (size_t i = 0; i < count_of(chunk); i++) {
+        struct range part = part_of(chunk, i);
+        struct entry *entry = &chunk->entries[i];
+
+        if (is_vouched_for(chunk, i))
+            continue;
+
+        uint64_t check = entry_check(data + part.start, part.end - part.start);
+        if (chunk->plans[i].known && check != entry->check)
+            suspect(chunk, part);
+        if (!chunk->plans[i].known || !check)
+            entry->algs = 0;
+        if (!check)
+            chunk->plans[i].algs = 0;
+        entry->check = check;
+        chunk->sum += entry_term(chunk->blocks.first + i, check);
+    }
+}
+
+static int take_digests(struct chunk *chunk, const struct digests *results)
+{
+    struct pass *pass = chunk->pass;
+    uint64_t unused_sum = 0;
+
+    for (size_t i = 0; i < count_of(chunk); i++) {
+        struct entry *entry = &chunk->entries[i];
+        unsigned algs = chunk->plans[i].algs;
+
+        if (algs && pass->thorough) {
+            if (digests_differ(&results[i], &entry->strong, algs))
+                suspect(chunk, part_of(chunk, i));
+        } else if (algs) {
+            digests_copy(&entry->strong, &results[i], algs);
+            entry->algs |= algs;
+            /* The table takes them only for the content that it expects. */
+            if (!pass->draft)
+                table_add_strong(pass->file->table, chunk->blocks.first + i, entry);
+        }
+    }
+    /* A chunk of zeros stays a hole in the draft. */
+    if (!pass->draft || (!chunk->sum && pass->sparse))
+        return 0;
+
+    int error = table_trim(pass->draft);
+    return error ? error : table_put(pass->draft, chunk->blocks, chunk->entries, &unused_sum);
+}
+
+static void retire(struct chunk *chunk, int error)
+{
+    struct pass *pass = chunk->pass;
+
+    aftermath_end_pending(pass->file);
+    pthread_mutex_lock(&pass->lock);
+    pass->error = pass->error ? pass->error : error;
+    pass->sum += chunk->sum;
+    pass->result.bytes_read += chunk->length;
+    ranges_add_widening(&pass->suspects, chunk->suspect);
+
+    void (*wake)(void *context) = --pass->outstanding ? NULL : pass->wake;
+    void *context = pass->wake_context;
+    if (wake)
+        pass->wake = NULL;
+    pthread_mutex_unlock(&pass->lock);
+    free(chunk);
+    if (wake)
+        wake(context);
+}
+
+static void deliver(struct claim *claim, const struct batch *batch, int error)
+{
+    struct chunk *chunk = CONTAINER_OF(claim, struct chunk, claim);
+    const struct digests *results = batch->hash_results + claim->start.hash_jobs;
+
+    for (size_t i = 0; !error && chunk->in_output && i < claim->size.cipher_jobs; i++)
+        if (!batch->cipher_results[claim->start.cipher_jobs + i].authentic)
+            suspect_all(chunk);
+    if (!error && !chunk->failed) {
+        if (chunk->in_output && chunk->needs_checks)
+            take_checks(chunk, batch->output + chunk->data_offset);
+        if (chunk->whole_in_batch)
+            digests_copy(&chunk->pass->result.digests, &results[count_of(chunk)],
+                         chunk->pass->whole_algs & DIGEST_STRONG);
+        error = take_digests(chunk, results);
+    }
+    retire(chunk, error);
+}
+
+static struct hash_job whole_job(const struct chunk *chunk)
+{
+    return (struct hash_job){
+        .prior_bytes = chunk->offset,
+        .length = (uint32_t)chunk->length,
+        .algs = chunk->pass->whole_algs & DIGEST_STRONG,
+        .flags = chunk->last ? 0 : HASH_MORE,
+        .state = chunk->pass->result.digests,
+    };
+}
+
+static void hash_whole_here(struct chunk *chunk, uint8_t *data)
+{
+    struct pass *pass = chunk->pass;
+    struct hash_job job = whole_job(chunk);
+    struct digests result;
+    struct batch batch = {
+        .used = {.input_bytes = chunk->length, .hash_jobs = 1},
+        .input = data,
+        .hash_jobs = &job,
+        .hash_results = &result,
+    };
+
+    if (pass->xxh3)
+        digest_stream_update(pass->xxh3, data, chunk->length);
+    if (job.algs && !chunk->whole_in_batch) {
+        if (batch_run_cpu(&batch) < 0)
+            pass_fail(pass, -EIO);
+        digests_copy(&pass->result.digests, &result, job.algs);
+    }
+}
+
+/* Reads the chunk's cipher pages for the batch to decrypt. Holes and bad pages are the CPU's. */
+static bool load_pages(struct chunk *chunk)
+{
+    const struct content *content = &chunk->pass->file->content;
+    struct claim *claim = &chunk->claim;
+    struct cipher_job *jobs = claim->batch->cipher_jobs + claim->start.cipher_jobs;
+    uint8_t *stored = claim->batch->input + claim->start.input_bytes;
+    uint64_t first = chunk->offset / PAGE_BYTES;
+    bool loaded = io_read_at(content->inode.fd, stored, claim->size.input_bytes,
+                             first * PAGE_STORED_BYTES) == (ssize_t)claim->size.input_bytes;
+
+    for (size_t i = 0; loaded && i < claim->size.cipher_jobs; i++) {
+        struct page_message message;
+
+        if (pages_parse(&content->keys, first + i, stored + i * PAGE_STORED_BYTES, &message)) {
+            loaded = false;
+            break;
+        }
+        cipher_describe(&jobs[i], content->keys.secret->content, true, &message);
+        jobs[i].input_offset = (uint32_t)(message.gcm.in - claim->batch->input);
+        jobs[i].output_offset = (uint32_t)(claim->start.output_bytes + i * PAGE_BYTES);
+    }
+    if (!loaded)
+        memset(jobs, 0, claim->size.cipher_jobs * sizeof(*jobs));
+    return loaded;
+}
+
+static void load(struct chunk *chunk)
+{
+    struct claim *claim = &chunk->claim;
+    uint8_t *data = claim->batch->input + claim->start.input_bytes;
+    struct content content = chunk->pass->file->content;
+
+    chunk->in_output = claim->size.cipher_jobs && load_pages(chunk);
+    if (chunk->in_output) {
+        chunk->data_offset = claim->start.output_bytes + chunk->offset % PAGE_BYTES;
+        return;
+    }
+    chunk->data_offset = claim->start.input_bytes;
+    /* A second claim would wait for the batch that this one holds back. */
+    content.engine = NULL;
+    if (content_read(&content, data, chunk->length, chunk->offset) != (ssize_t)chunk->length) {
+        suspect_all(chunk);
+        return;
+    }
+    take_checks(chunk, data);
+    hash_whole_here(chunk, data);
+}
+
+static void describe_jobs(struct chunk *chunk)
+{
+    struct claim *claim = &chunk->claim;
+    struct hash_job *jobs = claim->batch->hash_jobs + claim->start.hash_jobs;
+    uint16_t area = chunk->in_output ? HASH_OUTPUT : 0;
+    size_t count = count_of(chunk);
+
+    for (size_t i = 0; i < count; i++) {
+        struct range part = part_of(chunk, i);
+
+        jobs[i].algs = chunk->failed ? 0 : (uint16_t)chunk->plans[i].algs;
+        jobs[i].length = jobs[i].algs ? (uint32_t)(part.end - part.start) : 0;
+        jobs[i].offset = chunk->data_offset + part.start;
+        jobs[i].prior_bytes = 0;
+        jobs[i].flags = area;
+        claim->hashed_bytes += jobs[i].length;
+    }
+    if (chunk->whole_in_batch) {
+        jobs[count] = whole_job(chunk);
+        jobs[count].offset = chunk->data_offset;
+        jobs[count].flags |= area;
+        claim->hashed_bytes = chunk->length;
+    }
+}
+
+/* Returns whether any block needs a strong digest. */
+static bool plan_blocks(struct chunk *chunk, unsigned block_algs)
+{
+    struct pass *pass = chunk->pass;
+    struct file *file = pass->file;
+    bool strong = false;
+
+    if (!pass->guarded)
+        memset(chunk->entries, 0, count_of(chunk) * sizeof(struct entry));
+    else if (!file->table || table_get(file->table, chunk->blocks, chunk->entries) < 0)
+        suspect_all(chunk);
+    for (size_t i = 0; i < count_of(chunk) && !chunk->failed; i++) {
+        const struct entry *entry = &chunk->entries[i];
+        bool known =
+            pass->guarded && !block_is_unknown(file, chunk->blocks.first + i, entry->check);
+        unsigned stored = known ? entry->algs : 0;
+
+        chunk->plans[i].known = known;
+        chunk->plans[i].algs = pass->thorough ? stored : block_algs & ~stored;
+        strong |= chunk->plans[i].algs != 0;
+        chunk->needs_checks |= !is_vouched_for(chunk, i);
+    }
+    return strong;
+}
+
+static unsigned block_algs_now(const struct pass *pass, bool whole_on_gpu)
+{
+    struct batcher *batcher = pass->file->cache->batcher;
+
+    if (batcher_policy(batcher) != BACKEND_AUTO || whole_on_gpu)
+        return pass->block_algs;
+    return batcher_backend(batcher) == BACKEND_CUDA ||
+                   (batcher_is_starting(batcher) && pass->size > LONG_FILE_BYTES)
+               ? pass->block_algs
+               : 0;
+}
+
+static int issue(struct chunk *chunk, bool whole_on_gpu)
+{
+    struct pass *pass = chunk->pass;
+    struct file *file = pass->file;
+    struct batcher *batcher = file->cache->batcher;
+    struct claim *claim = &chunk->claim;
+    bool strong = plan_blocks(chunk, block_algs_now(pass, whole_on_gpu));
+    bool to_gpu = whole_on_gpu || (strong && batcher_backend(batcher) == BACKEND_CUDA);
+    /* Beside a serial digest, the ring lets other cores take the blocks. */
+    bool to_ring = to_gpu || (strong && pass->whole_algs && pass->size > LONG_FILE_BYTES);
+
+    if (chunk->failed) {
+        retire(chunk, 0);
+        return 0;
+    }
+    chunk->whole_in_batch = whole_on_gpu || (!to_ring && (pass->whole_algs & DIGEST_STRONG));
+    claim->deliver = deliver;
+    claim->size.input_bytes = chunk->length;
+    claim->size.hash_jobs = count_of(chunk) + chunk->whole_in_batch;
+    if (to_gpu && file->content.keys.secret && !pass->xxh3 && (whole_on_gpu || !pass->whole_algs)) {
+        size_t pages =
+            div_round_up(chunk->offset + chunk->length, PAGE_BYTES) - chunk->offset / PAGE_BYTES;
+
+        claim->size.input_bytes = pages * PAGE_STORED_BYTES;
+        claim->size.output_bytes = pages * PAGE_BYTES;
+        claim->size.cipher_jobs = pages;
+        claim->flags = chunk->needs_checks ? CLAIM_OUTPUT : 0;
+    } else if (!to_ring) {
+        claim->flags = CLAIM_HERE;
+    } else if (batcher_policy(batcher) != BACKEND_CUDA) {
+        claim->flags = CLAIM_OR_HERE;
+    }
+
+    int error = batcher_claim(batcher, claim);
+    if (error) {
+        retire(chunk, error);
+        return error;
+    }
+    load(chunk);
+    describe_jobs(chunk);
+    batcher_submit(batcher, claim);
+    return 0;
+}
+
+/* Where the next block is that holds data or should. */
+static uint64_t skip_holes(const struct pass *pass, uint64_t offset)
+{
+    struct file *file = pass->file;
+    uint64_t index = content_seek(&file->content, offset, SEEK_DATA) >> pass->block_shift;
+
+    if (pass->guarded && file->table)
+        index = min_u64(index, table_next(file->table, offset >> pass->block_shift));
+    return min_u64(index, div_round_up(pass->size, block_bytes(file))) << pass->block_shift;
+}
+
+/* Shared, and the pass's lock. Returns where the pass now ends. */
+static uint64_t follow_writes(struct pass *pass)
+{
+    const struct file *file = pass->file;
+
+    if (file->generation == pass->generation)
+        return pass->size;
+    pass->overtaken = true;
+    /* Block by block, a known file can still be verified. */
+    if (pass->request.goal > PASS_VERIFY_QUICK || !pass->guarded ||
+        file->standing != STANDING_KNOWN || file->record.block_shift != pass->block_shift)
+        return 0;
+    return min_u64(file->size, round_up(pass->size, block_bytes(file)));
+}
+
+enum pass_progress pass_step(struct pass *pass, bool in_crowd, uint64_t *advance)
+{
+    struct file *file = pass->file;
+    struct batcher *batcher = file->cache->batcher;
+    bool on_gpu = (pass->whole_algs & DIGEST_STRONG) && batcher_backend(batcher) == BACKEND_CUDA &&
+                  (in_crowd || (batcher_policy(batcher) == BACKEND_CUDA && pass->size <= MIB));
+    uint64_t step = max_u64(on_gpu ? CARRIED_CHUNK_BYTES : CHUNK_BYTES, 1U << pass->block_shift);
+    struct chunk *chunk =
+        malloc(sizeof(*chunk) + (step >> pass->block_shift) * sizeof(struct entry));
+
+    if (!chunk)
+        pass_fail(pass, -ENOMEM);
+    pthread_rwlock_rdlock(&file->lock);
+    pthread_mutex_lock(&pass->lock);
+    uint64_t size = follow_writes(pass), start = pass->cursor, before = start;
+    if (start < size && pass->sparse && !pass->whole_algs)
+        start = skip_holes(pass, start);
+
+    bool more = chunk && !pass->error && start < size;
+    pass->cursor = more ? start + step : UINT64_MAX;
+    pass->outstanding += more;
+    pthread_mutex_unlock(&pass->lock);
+    *advance += min_u64(more ? start + step : UINT64_MAX, pass->size) - min_u64(before, pass->size);
+
+    if (more) {
+        *chunk = (struct chunk){
+            .pass = pass,
+            .blocks = blocks_of(file, (struct range){start, start + step}, size),
+            .offset = start,
+            .length = min_u64(step, size - start),
+            .last = size - start <= step,
+        };
+        aftermath_add_pending(file);
+        more = issue(chunk, on_gpu) == 0;
+    } else {
+        free(chunk);
+    }
+    pthread_rwlock_unlock(&file->lock);
+    return !more ? PASS_ISSUED : on_gpu ? PASS_WAITING : PASS_MORE;
+}
+
+void pass_fail(struct pass *pass, int error)
+{
+    pthread_mutex_lock(&pass->lock);
+    pass->error = pass->error ? pass->error : error;
+    pthread_mutex_unlock(&pass->lock);
+}
+
+bool pass_park(struct pass *pass, void (*wake)(void *context), void *context)
+{
+    pthread_mutex_lock(&pass->lock);
+    bool parked = pass->outstanding != 0;
+    pass->wake = parked ? wake : NULL;
+    pass->wake_context = context;
+    pthread_mutex_unlock(&pass->lock);
+    return parked;
+}

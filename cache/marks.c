@@ -1,0 +1,276 @@
+/*
+ * Storing the record. Whatever a crash leaves, a stored record is true of every block outside its
+ * marks: marks grow durably before a change, and shrink only after data and table were synced.
+ */
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "cache/state.h"
+
+/* With this much free, ENOSPC for an attribute is not the disk's doing. */
+#define AMPLE_BYTES (16 * MIB)
+
+bool marks_lack_room(const struct file *file, int error)
+{
+    struct statvfs space;
+
+    return error == -E2BIG || error == -ERANGE ||
+           (error == -ENOSPC && fstatvfs(file->content.inode.fd, &space) == 0 &&
+            space.f_bavail >= min_u64(AMPLE_BYTES / space.f_frsize, space.f_blocks / 4));
+}
+
+static int sync_data(struct file *file)
+{
+    int error = io_result(fsync(file->content.inode.fd));
+
+    if (error)
+        file->sync_error = error;
+    return error;
+}
+
+int marks_flush_table(struct file *file)
+{
+    return table_flush(file->table, file->record.sum, file->seen.st_uid);
+}
+
+static int sync_table(struct file *file)
+{
+    int error = marks_flush_table(file);
+
+    if (!error)
+        error = table_sync(file->cache->volume, table_descriptor(file->table));
+    if (!error)
+        file->stored.incarnation = table_incarnation(file->table);
+    return error;
+}
+
+static int store_once(struct file *file, struct record *record, bool spill)
+{
+    struct record_entries entries;
+    struct record_body body;
+    /* A lost table, or a stand-in for one, leaves the record naming what it named. */
+    bool ours = file->table && table_is_own(file->table);
+    int error = 0;
+
+    if (ours) {
+        record->external = !table_export(file->table, &entries, &record->table_id) || spill;
+        uint64_t incarnation = table_incarnation(file->table);
+
+        if (record->external && (!incarnation || incarnation != file->stored.incarnation)) {
+            error = sync_table(file);
+            table_export(file->table, &entries, &record->table_id);
+        }
+    } else if (!record->external) {
+        error = -ENOMEM;
+    }
+    if (error)
+        return error;
+    record_encode(&body, record, record->external ? NULL : &entries);
+
+    uint64_t fingerprint = digest_xxh3(body.bytes, body.length, 0);
+    if (fingerprint != file->stored.fingerprint)
+        error = record_store(file->content.inode, &file->content.keys, &body);
+    if (error)
+        return error;
+    file->stored.present = true;
+    file->stored.fingerprint = fingerprint;
+    file->record.external = record->external;
+    file->record.table_id = record->table_id;
+    if (ours) {
+        table_free(file->stored.retired, true);
+        file->stored.retired = NULL;
+    }
+    return 0;
+}
+
+static int remove_bare(struct file *file)
+{
+    int error = file->stored.bare_absent ? 0 : record_remove_bare(file->content.inode);
+
+    if (!error) {
+        file->stored.bare_absent = true;
+        file->stored.bare_stale = false;
+    }
+    return error;
+}
+
+static int sum_outside(struct file *file, const struct ranges *marks, uint64_t *sum)
+{
+    struct table_totals marked = {0};
+    int result = file->crashed || !marks->count ? 0 : survey_marked(file, marks, &marked);
+
+    /* A page that is bad, or that may have been zeroed, would spoil the sum from here on. */
+    if (result == -EBADMSG || (result == 1 && file->health != HEALTH_GOOD)) {
+        file->health = HEALTH_UNCHECKED;
+        marked.sum = 0;
+        result = survey_table(file);
+        if (result == 0)
+            result = survey_marked(file, marks, &marked);
+    }
+    *sum = file->record.sum - marked.sum;
+    return result < 0 ? result : 0;
+}
+
+static int store(struct file *file, const struct ranges *marks, bool open)
+{
+    struct record record = file->record;
+    int error = sum_outside(file, marks, &record.sum);
+
+    record.open = open;
+    record.marks = *marks;
+    if (marks->count)
+        record.whole_algs = 0;
+    if (!error && (marks->count || file->stored.bare_stale))
+        error = remove_bare(file);
+    if (!error)
+        error = store_once(file, &record, false);
+    if (marks_lack_room(file, error) && remove_bare(file) == 0)
+        error = store_once(file, &record, true);
+    if (error)
+        return error;
+    file->record.open = open;
+    file->record.marks = record.marks;
+    file->stored.sum_outside = record.sum;
+    return 0;
+}
+
+int marks_settle(struct file *file, const struct ranges *marks)
+{
+    uint64_t fingerprint = file->stored.fingerprint;
+    bool first = !file->stored.present;
+    int error = store(file, marks, marks->count != 0);
+
+    if (error)
+        return error;
+    /* A crash leaves either this record or none. */
+    file->stored.marks_durable |= first;
+    file->stored.adopted = false;
+    if (!marks->count && file->record.whole_algs && !file->cache->volume->key &&
+        file->standing == STANDING_KNOWN && fingerprint != file->stored.fingerprint) {
+        record_store_bare(file->content.inode, &file->record);
+        file->stored.bare_absent = false;
+    }
+    return 0;
+}
+
+int marks_forget(struct file *file)
+{
+    if (!file->stored.present)
+        return 0;
+
+    int error = record_remove(file->content.inode);
+    if (!error)
+        error = sync_data(file);
+    if (error)
+        return error;
+    table_free(file->stored.retired, true);
+    file->stored = (struct stored){.bare_absent = true, .epoch = file->stored.epoch + 1};
+    return 0;
+}
+
+int marks_open(struct file *file)
+{
+    /* Attribute and mtime belong to one inode, whose changes reach the disk in order. */
+    if (file->standing != STANDING_KNOWN || !file->stored.present || file->record.open ||
+        file->stored.adopted)
+        return 0;
+    cache_set_dirty(file);
+    return store(file, &file->record.marks, true);
+}
+
+/* Syncs the file by itself, when it has more marks than a record holds. */
+static int start_over(struct file *file, struct ranges *marks)
+{
+    int error = sync_data(file);
+
+    if (!error)
+        error = sync_table(file);
+    if (error)
+        return error;
+    file->stored.epoch++;
+    file->stored.marks_durable = false;
+    file->stored.recent.count = marks->count = 0;
+    return 0;
+}
+
+static int grow_marks(struct file *file, struct range range)
+{
+    struct ranges marks = file->record.marks;
+    int error = 0;
+
+    if (!ranges_add(&marks, range) && !(error = start_over(file, &marks)))
+        ranges_add(&marks, range);
+    if (!error && file->stored.adopted)
+        error = sync_data(file);
+    if (error)
+        return error;
+    file->stored.marks_durable = false;
+    error = store(file, &marks, true);
+    if (marks_lack_room(file, error)) {
+        log_warning("%s: its attributes leave no room for digests",
+                    io_path(file->content.inode.fd).text);
+        return marks_forget(file);
+    }
+    if (!error)
+        error = sync_data(file);
+    file->stored.marks_durable = !error;
+    file->stored.adopted &= error != 0;
+    return error;
+}
+
+int marks_cover(struct file *file, struct range range)
+{
+    struct stored *stored = &file->stored;
+    int error = 0;
+
+    if (range.end == RANGE_ENDLESS)
+        range.start = round_down(range.start, block_bytes(file));
+    else
+        range = (struct range){round_down(range.start, RECORD_MARK_BYTES),
+                               round_up(range.end, RECORD_MARK_BYTES)};
+    cache_set_dirty(file);
+    if (stored->recent.count == RANGES_MAX && !ranges_cover(&stored->recent, range))
+        error = start_over(file, &file->record.marks);
+    if (!error && stored->present &&
+        !(stored->marks_durable && ranges_cover(&file->record.marks, range)))
+        error = grow_marks(file, range);
+    if (!error && !stored->present) {
+        file->record.open = true;
+        file->record.marks.count = 0;
+        ranges_add(&file->record.marks, EVERYTHING);
+        stored->sum_outside = 0;
+        error = remove_bare(file);
+    }
+    if (!error)
+        ranges_add(&stored->recent, range);
+    return error;
+}
+
+bool file_make_room(struct file *file)
+{
+    pthread_rwlock_wrlock(&file->lock);
+    bool freed = !file->stored.bare_absent && file->stored.present && remove_bare(file) == 0;
+
+    /* Memory may be ahead of the disk only within the marks, or the record cannot be stored. */
+    if (file->stored.present && !file->record.external && !file->stored.adopted) {
+        struct record record = file->record;
+
+        record.sum = file->stored.sum_outside;
+        if (record.marks.count)
+            record.whole_algs = 0;
+        freed |= store_once(file, &record, true) == 0;
+    }
+    pthread_rwlock_unlock(&file->lock);
+    return freed;
+}
+
+int file_sync(struct file *file, bool data_only)
+{
+    int fd = file->content.inode.fd;
+    int error = io_result(data_only ? fdatasync(fd) : fsync(fd));
+    int owed = atomic_exchange(&file->sync_error, 0);
+
+    return error ? error : owed;
+}

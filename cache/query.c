@@ -1,0 +1,149 @@
+#include "cache/query.h"
+
+#include <stdlib.h>
+
+#include "cache/pass.h"
+#include "cache/state.h"
+
+/* A pass over a file up to this size is over before anyone minds. */
+#define QUICK_BYTES (64 * MIB)
+
+static unsigned at_hand(struct file *file, struct digests *out)
+{
+    if (file->standing == STANDING_KNOWN) {
+        aftermath_harvest(file);
+        *out = file->record.whole;
+        return file->record.whole_algs;
+    }
+    *out = file->present;
+    return file->present_algs;
+}
+
+bool query_at_hand(struct file *file, enum digest_alg alg, struct digests *out)
+{
+    pthread_rwlock_wrlock(&file->lock);
+    unsigned algs = at_hand(file, out);
+    pthread_rwlock_unlock(&file->lock);
+    return algs & DIGEST_BIT(alg);
+}
+
+static int compute_whole(struct file *file, unsigned algs, const struct cancel *cancel,
+                         struct digests *out)
+{
+    struct pass_result result;
+    int error =
+        pass_run(file, &(struct pass_request){.goal = PASS_QUERY, .algs = algs}, cancel, &result);
+
+    if (error)
+        return error;
+    *out = result.digests;
+    return algs & ~result.algs ? -EIO : 0;
+}
+
+int query_whole(struct file *file, enum digest_alg alg, const struct cancel *cancel,
+                struct digests *out)
+{
+    return query_at_hand(file, alg, out) ? 0 : compute_whole(file, DIGEST_BIT(alg), cancel, out);
+}
+
+unsigned query_listed(struct file *file)
+{
+    unsigned algs = file->cache->options.algs;
+    struct digests digests;
+
+    pthread_rwlock_wrlock(&file->lock);
+    unsigned ready = algs & at_hand(file, &digests);
+    /* Only a file that something vouches for can turn out damaged. */
+    bool can_fail = file->standing == STANDING_KNOWN || file->cache->volume->key;
+    pthread_rwlock_unlock(&file->lock);
+    if (ready == algs || file->size > QUICK_BYTES)
+        return ready;
+    return !can_fail || compute_whole(file, algs, NULL, &digests) == 0 ? algs : ready;
+}
+
+/* Exclusive. */
+static int block_digest(struct file *file, enum digest_alg alg, uint64_t index, uint8_t *buffer,
+                        struct digests *out)
+{
+    struct blocks block = {index, index + 1};
+    size_t length = block_length(file, index, file->size);
+    struct entry entry = {0};
+    bool known = file->standing == STANDING_KNOWN && file->health == HEALTH_GOOD &&
+                 table_get(file->table, block, &entry) >= 0 &&
+                 !block_is_unknown(file, index, entry.check);
+
+    if (known && (entry.algs & DIGEST_BIT(alg))) {
+        *out = entry.strong;
+        return 0;
+    }
+    if (known && alg == DIGEST_XXH3 && entry.check > 1) {
+        store_le(out->of[alg], __builtin_bswap64(entry.check), 8);
+        return 0;
+    }
+
+    int error = read_blocks_reporting(file, block, buffer);
+    if (error)
+        return error;
+    digests_compute(DIGEST_BIT(alg), buffer, length, out);
+    if (known && entry.check && alg != DIGEST_XXH3 && cache_is_writable(file->cache) &&
+        table_is_own(file->table)) {
+        entry.algs = DIGEST_BIT(alg);
+        entry.strong = *out;
+        table_add_strong(file->table, index, &entry);
+        cache_set_dirty(file);
+    }
+    return 0;
+}
+
+static int blocks_locked(struct file *file, enum digest_alg alg, struct blocks blocks,
+                         const struct cancel *cancel, struct digests *out)
+{
+    blocks.end = min_u64(blocks.end, blocks_of(file, EVERYTHING, file->size).end);
+    if (blocks.first >= blocks.end)
+        return -ENODATA;
+    if (blocks.end - blocks.first > QUERY_MAX_BLOCKS)
+        return -E2BIG;
+    aftermath_submit_tail(file);
+    aftermath_drain(file);
+
+    /* A stored digest is served unread, so the table must first add up. */
+    int error = file->standing == STANDING_KNOWN ? survey_table(file) : 0;
+    uint8_t *buffer = malloc(block_bytes(file));
+    if (!error || error == -EBADMSG)
+        error = buffer ? 0 : -ENOMEM;
+    for (uint64_t index = blocks.first; !error && index < blocks.end; index++)
+        error = index >= div_round_up(file->size, block_bytes(file)) ? -EAGAIN
+                : is_cancelled(cancel)
+                    ? -EINTR
+                    : block_digest(file, alg, index, buffer, out + (index - blocks.first));
+    free(buffer);
+    return error ? error : (int)(blocks.end - blocks.first);
+}
+
+int query_blocks(struct file *file, enum digest_alg alg, struct blocks blocks,
+                 const struct cancel *cancel, struct digests *out)
+{
+    struct digests whole;
+    int result = 0;
+
+    pthread_rwlock_wrlock(&file->lock);
+    if (file->standing == STANDING_NEW && file->size <= QUICK_BYTES &&
+        cache_is_writable(file->cache)) {
+        /* It gives the file a record to keep block digests in; a failure shows again below. */
+        pthread_rwlock_unlock(&file->lock);
+        compute_whole(file, file->cache->options.algs, cancel, &whole);
+        pthread_rwlock_wrlock(&file->lock);
+    }
+    while ((result = blocks_locked(file, alg, blocks, cancel, out)) == -EAGAIN)
+        continue;
+    pthread_rwlock_unlock(&file->lock);
+    return result;
+}
+
+uint32_t query_block_bytes(struct file *file)
+{
+    pthread_rwlock_rdlock(&file->lock);
+    uint64_t bytes = block_bytes(file);
+    pthread_rwlock_unlock(&file->lock);
+    return (uint32_t)bytes;
+}
