@@ -8,6 +8,7 @@
 #ifndef SUMFS_CACHE_STATE_H
 #define SUMFS_CACHE_STATE_H
 
+#include <errno.h>
 #include <stdatomic.h>
 
 #include "base/list.h"

@@ -182,6 +182,7 @@ static int64_t apply(struct file *file, struct edit *edit)
         .guarded = !file->record.partial,
     };
     struct range marked = edit->range;
+    off_t stored_size = file->seen.st_size;
 
     if (edit->new_size != old_size)
         marked = (struct range){min_u64(marked.start, old_size), RANGE_ENDLESS};
@@ -196,7 +197,8 @@ static int64_t apply(struct file *file, struct edit *edit)
             : change.length ? content_zero(&file->content, &change, edit->zero_mode)
                             : content_resize(&file->content, old_size, edit->new_size);
     state_note_change(file);
-    if (error && !change.done && (edit->data || edit->new_size >= old_size))
+    /* Only a cut can fail halfway with nothing done: its last cipher page is written afterwards. */
+    if (error && !change.done && file->seen.st_size >= stored_size)
         return error;
 
     file->generation++;

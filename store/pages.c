@@ -272,20 +272,21 @@ int pages_resize(const struct content *content, uint64_t size, uint64_t new_size
             content, &(struct content_change){.offset = new_size - 1, .length = 1, .size = size},
             zeros);
 
+    /* The new last page is read first, so that a bad one fails the call before anything is cut. */
+    uint8_t last = 0;
+    ssize_t got = new_size ? pages_read(content, &last, 1, new_size - 1) : 1;
+    if (got != 1)
+        return got < 0 ? (int)got : -EBADMSG;
+
     /*
-     * The new last page is rewritten with a shorter length. Were that to land while the later
-     * pages survive a power cut, they would follow a gap of zeros, so the cut is made durable.
+     * It is rewritten with a shorter length. Were that to land while the later pages survive a
+     * power cut, they would follow a gap of zeros, so the cut is made durable.
      */
     int error = io_result(ftruncate(fd, (off_t)pages_stored_size(new_size)));
     if (!error && new_size % PAGE_BYTES && pages_stored_size(new_size) < pages_stored_size(size))
         error = io_result(fdatasync(fd));
-    if (error || !new_size || new_size == size)
+    if (error || !new_size)
         return error;
-
-    uint8_t last;
-    ssize_t got = pages_read(content, &last, 1, new_size - 1);
-    if (got != 1)
-        return got < 0 ? (int)got : -EBADMSG;
     return pages_write(
         content, &(struct content_change){.offset = new_size - 1, .length = 1, .size = new_size},
         &last);

@@ -62,12 +62,15 @@ static int open_file(struct table *table, const struct record *record)
         error = table_file_read_header(&table->file, &table->header);
     if (error)
         return error == -EMFILE || error == -ENFILE || error == -ENOMEM ? error : -EBADMSG;
+
+    /* After a chown outside the mount, the sum alone shows that an inode's own table is its own. */
+    bool same_user = header->owner.uid == table->owner.uid;
     if (header->owner.inode != table->owner.inode)
         table->kind = TABLE_BORROWED;
-    else if (record->open)
-        return 0;
-    if (table->kind == TABLE_BORROWED && header->owner.uid != table->owner.uid)
+    if (table->kind == TABLE_BORROWED && !same_user)
         return -EBADMSG;
+    if (table->kind == TABLE_OWN && same_user && record->open)
+        return 0;
     return !header->open && header->sum == record->sum ? 0 : -EBADMSG;
 }
 

@@ -24,7 +24,8 @@ endforeach
 
 unit_tests = {
   'cpu_kernels': [rig_dep, fake_device_dep],
-  'manifest': [unit_dep, declare_dependency(sources: '../../scrub/manifest.c')],
+  'manifest': [unit_dep, scrub_dep],
+  'ranges': [unit_dep],
   'self_test': [unit_dep],
 }
 foreach name, dependencies : unit_tests
