@@ -222,7 +222,7 @@ static bool start(struct pool_job *pooled)
     return false;
 }
 
-int inspector_start(struct inspector *inspector, struct batcher *batcher)
+int inspector_start(struct inspector *inspector)
 {
     struct pool *pool = inspector->pool;
     int error = pool ? 0 : pool_open(&pool, inspector->plan->threads, &interrupt_cancel);

@@ -24,7 +24,7 @@ struct candidate {
 };
 
 /* Does nothing the second time. Logs its failure. */
-int inspector_start(struct inspector *inspector, struct batcher *batcher);
+int inspector_start(struct inspector *inspector);
 
 /* Copies or holds all that it needs. */
 void inspector_submit(struct inspector *inspector, const struct candidate *candidate);

@@ -165,7 +165,7 @@ static struct site *locate(struct survey *survey, const struct place *place, con
         log_error("%s is in no sumfs volume: no %s was found above it. Is the disk mounted? "
                   "`sumfs scan DIR` adopts a directory",
                   path, VOLUME_META);
-    else if (inspector_start(&survey->inspector, survey->sites.batcher) < 0)
+    else if (inspector_start(&survey->inspector) < 0)
         survey->sites.broken = true;
     else
         return last->site = site;

@@ -1,0 +1,421 @@
+SUMFS(1)
+
+# NAME
+
+sumfs - a filesystem that keeps and checks the checksums of ordinary files
+
+# SYNOPSIS
+
+*sumfs* [*mount*] _BACKING_ _MOUNTPOINT_ [*-f*] [*-o* _OPT_,...]++
+*sumfs unmount* _MOUNTPOINT_++
+*sumfs status* _MOUNTPOINT_ [*--json*]++
+*sumfs scan* _PATH_... [*--changed*] [_OPTION_...]++
+*sumfs scan* _DIR_ *--manifest* _FILE_ [_OPTION_...]++
+*sumfs verify* _PATH_... [*--quick*] [_OPTION_...]++
+*sumfs verify* [_DIR_] *--manifest* _FILE_ [_OPTION_...]++
+*sumfs manifest* _DIR_ [*--hash* _ALG_] [_OPTION_...]++
+*sumfs repair* _PATH_ *--from* _COPY_ [_OPTION_...]++
+*sumfs accept* _FILE_... [_OPTION_...]++
+*sumfs forget* _DIR_ [_OPTION_...]++
+*sumfs init --encrypt* _DIR_ [*--passfile* _FILE_]++
+*sumfs passwd* _DIR_ [*--passfile* _FILE_] [*--new-passfile* _FILE_]++
+*sumfs* [_COMMAND_] *--help*++
+*sumfs --version*
+
+# DESCRIPTION
+
+*sumfs* mounts an ordinary directory, the _backing directory_, and keeps digests
+of every regular file in it, whole and block by block. Extended attributes show
+them. Reading a block that differs from what was written gives EIO, and a log
+line with the backing path, the offset and the command that helps; the file's
+other blocks stay readable. An NVIDIA GPU, if there is one, does the bulk
+hashing.
+
+The files stay ordinary files. The digests live in an attribute of each file and
+in the folder _.sumfs_ at the top, which makes the directory the _root_ of a
+_volume_. The mount hides both.
+
+# MOUNTING
+
+*mount*
+	Mounts _BACKING_, and returns when the mount is usable. A plain directory
+	needs no preparation, and may be its own mount point. Logs go to syslog;
+	with *-f*, *sumfs* stays in the foreground and logs to standard error.
+
+*unmount*
+	Unmounts, and returns once every digest is stored; it exits 2 if that
+	failed. *fusermount3 -u* and SIGTERM unmount too, without waiting.
+
+*status*
+	Shows a mount's back end, its work so far, and the damaged files it has met.
+	See *JSON* for the keys.
+
+## Mount options
+
+*backend=auto*|*cuda*|*cpu*|*xxhash*
+	Who computes the strong block digests as data is written; *xxhash* leaves
+	them until they are asked for. With a GPU, *auto* (the default) sends it
+	every batch but those too small to gain; without one it is *xxhash*. *cuda*
+	sends it every batch, and refuses to start without one. If the GPU fails,
+	the CPU takes over.
+
+*hash=*_ALG_[*:*_ALG_...]
+	The digests computed unasked, of *sha1* (the default), *md5* and *sha256*.
+	The others are computed on request.
+
+*block_size=*_SIZE_
+	A power of two from 4K to 1M, for files that get digests from now on. The
+	default is 64K.
+
+*strict*
+	Opening a *changed* or *new* file gives EIO, except with O_TRUNC.
+
+*nolist*
+	Leaves the computed attributes out of *listxattr*(2).
+
+*passfile=*_FILE_
+	Takes an encrypted volume's passphrase from _FILE_. See *ENCRYPTION*.
+
+The usual options of *mount.fuse3*(8) work too: *ro*, *allow_other*, *suid*,
+*dev* and so on. *default_permissions* is always on. Write a comma within a
+value as *\\,*. A backing filesystem without _user.\*_ attributes can be mounted
+only *ro*.
+
+## At boot
+
+```
+/srv/data  /mnt/data  fuse.sumfs  allow_other,nofail  0  0
+/srv/safe  /mnt/safe  fuse.sumfs  noauto,passfile=/root/safe.pass  0  0
+```
+
+In _/etc/fstab_, *noauto*, *nofail*, *\_netdev* and *x-systemd.\** work as for any
+filesystem. If the backing directory is on a disk of its own, name that disk's
+mount point in *x-systemd.requires-mounts-for=*.
+
+# ATTRIBUTES
+
+_ALG_ is *sha1*, *md5*, *sha256* or *xxh3* (64 bits, as *xxhsum -H3* prints it).
+Digests are lowercase hex with no newline, and cover every write that returned
+before they were asked for. Asking needs read permission, and gives a *new* file
+its record.
+
+*user.*_ALG_
+	The digest of the whole file, equal to what *sha1sum*(1) or its kin prints.
+	For a damaged file it is the stored digest, or EIO if none is stored.
+
+*user.*_ALG_*.block.*_N_
+	The digest of block _N_, from 0. The last block is not padded. ENODATA past
+	the end.
+
+*user.*_ALG_*.block.*_N_*-*_M_
+	Blocks _N_ to _M_, or to the last, each ending in a newline. E2BIG for more
+	than 1,000.
+
+*user.sumfs.block_size*
+	In bytes.
+
+*user.sumfs.verify*
+	Rereads the stored data now. The value is *ok* or one of the *STATUSES*,
+	with the damaged ranges after *corrupt*.
+
+Other names of these forms, and files that are not regular, give ENODATA.
+*listxattr*(2) shows *user.*_ALG_ for the algorithms of *hash=*, but leaves out a
+digest that is not at hand if the file is over 64 MiB or damaged. Setting or
+removing a computed name, or any *user.sumfs.\**, succeeds and does nothing, since
+copying tools do that blindly. On a plain volume the backing file carries
+*user.*_ALG_ too.
+
+# TREE COMMANDS
+
+A _PATH_ is a file or directory in a mount, or in an unmounted backing directory,
+whose root is found by walking up. While a volume is mounted, name its files
+through the mount point. The commands open only regular files, follow no
+symbolic link that they meet in a walk, stay on one filesystem, and go on after
+an error. A root below _PATH_ is handled as a volume of its own. Files that
+vanish, or are written while they are being recorded, are counted as skipped.
+
+*scan*
+	Records digests for *new* files, and completes missing ones. If _PATH_ is a
+	directory in no volume, it becomes a root. Files that are complete are not
+	read, so *scan* does not look for damage: *verify* does. A scan of a whole
+	unmounted root, with no error and nothing excluded, also removes the tables
+	of files that were deleted outside the mount.
+
+	Recording changes each backing file's ctime, so backup tools that go by
+	ctime read it once more.
+
+	A file that differs from the list of *--manifest*, or from a *cshatag* tag
+	(_user.shatag.sha256_ with a _user.shatag.ts_ that matches its mtime), is
+	reported *corrupt* and is not recorded. Unlisted files are recorded. A later
+	scan without the list records whatever it finds, so restore or exclude such
+	files first.
+
+*verify*
+	Reads everything, and compares it with the stored digests. It changes
+	nothing. Where there is no root, as when a disk is not mounted, it exits 2.
+
+	With *--manifest* it does the job of *sha1sum -c*, *md5sum -c* and
+	*sha256sum -c* instead, on any directory. With _DIR_, names are relative to
+	it, and its unlisted files are *new*. See *MANIFESTS*.
+
+*manifest*
+	Prints what each file should be, relative to _DIR_, as *sha1sum -c --strict*
+	reads it. It stores nothing, and works on any directory. A stored digest is
+	printed without reading the file; for *new* and *changed* files, that of the
+	present content. Lines come in the byte order of their paths, unless the
+	names in one directory take more than 32 MiB. The file that standard output
+	is redirected to is left out.
+
+*repair*
+	Verifies _PATH_, and mends damaged blocks from _COPY_, a second copy of the
+	file or tree. If _PATH_ is a file and _COPY_ a directory, the file of the
+	same name in it is used. Only data that matches the stored digests is
+	written, mtime is kept, and the copy is only read. The copy needs no
+	digests, may be damaged in other blocks, and must be plaintext. Deleted and
+	*changed* files are not restored.
+
+	*rsync -a good/ damaged/* skips a damaged file, because its size and mtime
+	still match. Use *repair --from* instead.
+
+*accept*
+	Takes the present content of each _FILE_ as right. It takes no directories.
+	Like *repair*, it is for the file's owner and root.
+
+*forget*
+	Removes all that *sumfs* stored from a plain, unmounted volume; _DIR_ must
+	be its root. _.sumfs_ goes last, and only if every record went.
+
+SIGINT, SIGTERM and SIGHUP stop a command. It stores the digests of the files
+that it has finished, and then dies of the signal. Progress is shown if standard
+error is a terminal.
+
+## Options
+
+*--changed*
+	For *scan*: also takes in *changed* files of one's own (for root, anyone's).
+
+*--quick*
+	For *verify*: compares XXH3 only.
+
+*--json*
+	Prints one JSON object a line. See *JSON*.
+
+*-q*, *--quiet*
+	Prints nothing when all is well, and no progress.
+
+*-j*, *--jobs* _N_
+	The number of threads, from 1 to 256. The default is one for each core.
+
+*--exclude* _GLOB_
+	Leaves out the files and directories whose name, path below _PATH_, or whole
+	path matches. *\** matches */* too. It can be repeated. Not for *forget*.
+
+*--files-from* _FILE_
+	Takes paths from _FILE_, or with *-* from standard input: one a line, or
+	ended by NULs as *find -print0* writes them. For *scan*, *verify* and
+	*accept* they add to those on the command line. For *manifest*, *repair*
+	and with *--manifest*, they are relative to the directory, and limit the
+	work to themselves. Not for *forget*.
+
+*--backend* *auto*|*cuda*|*cpu*|*xxhash*
+	As the mount option. *auto* starts the GPU only for a job that is large
+	enough to gain. In a mount, the mount's back end does the work.
+
+*--hash* _ALG_[*:*_ALG_...]
+	The digests that *scan* and *accept* record, or the one that *manifest*
+	prints. The default is *sha1*; *scan* and *accept* in a mount use the
+	mount's. The other commands use whatever is stored or listed.
+
+*--passfile* _FILE_
+	Takes an unmounted encrypted volume's passphrase from _FILE_.
+
+# MANIFESTS
+
+*--manifest* _FILE_
+	For *scan* and *verify*: the list, or with *-* standard input. It may have
+	GNU lines (_DIGEST_  _NAME_), BSD lines (*SHA1 (*_NAME_*) =* _DIGEST_) and
+	*hashdeep*'s CSV, for MD5, SHA-1 and SHA-256, in any mixture. Several lines
+	for one file are checked in one reading. CRLF, a UTF-8 byte order mark,
+	upper-case hex, blank lines and *#* comments are fine. A listed name is
+	followed through symbolic links, as by *sha1sum*.
+
+*--ignore-missing*
+	Passes over listed files that are gone.
+
+*--strict*
+	A line that cannot be read is an error. Without this it is only named, by
+	number. The other lines are checked either way.
+
+*--status*
+	Prints no results; the exit code tells.
+
+A list in UTF-16, with a line over 64 KiB, or with no checksum line is refused
+whole. It is an error if no listed file was verified.
+
+# STATUSES
+
+*scan*, *verify* and *repair* print _STATUS PATH_ for each file that is not *ok*,
+and then a summary; *repair* also prints *repaired* _PATH_. Backslash, newline
+and carriage return in a path are escaped as by *sha1sum*. On a terminal, so are
+other control bytes and bytes that are not UTF-8.
+
+*corrupt* (exit 1)
+	Content or size differs from the record although mtime does not, or from
+	the manifest. Known byte ranges follow the path, as _START_*-*_END_,...
+	inclusive. On an encrypted volume, any difference is *corrupt*.
+
+*unreadable* (exit 1)
+	The disk gave an I/O error.
+
+*missing* (exit 1)
+	In the manifest, and gone.
+
+*changed* (exit 3)
+	Edited outside the mount: mtime and content both differ.
+
+*new* (exit 3)
+	No digests yet.
+
+*unverified* (exit 3)
+	What can be checked passes, but some ranges cannot be, as after a crash.
+	*scan* protects them again.
+
+# JSON
+
+Output is ASCII. A tree command prints an object for each file that its text
+form would name:
+
+*path*
+	The path; escaped as on a terminal if it is not UTF-8.
+
+*path_hex*
+	Only if the path is not UTF-8: its bytes in hex.
+
+*status*
+	*ok*, one of the *STATUSES*, or *error* with the cause under *error*.
+
+*ranges*
+	The damaged ranges, as [[_START_,_END_],...], inclusive.
+
+*recorded*, *repaired*, *accepted*
+	*true* if the command did that to the file.
+
+*sha1*, *md5*, *sha256*
+	For *manifest*: the digest.
+
+The last line is {"summary":{...}}, with:
+
+*files*, *ok*, *corrupt*, *unreadable*, *missing*, *changed*, *new*, *unverified*
+	The number of files, in all and with each status.
+
+*recorded*, *repaired*, *accepted* or *forgotten*
+	The number that the command did that to.
+
+*skipped*, *errors*, *bad_lines*
+	Files passed over, errors, and (with a manifest) lines that could not be
+	read.
+
+*bytes_read*
+	File data read.
+
+*backend*, *gpu_bytes*, *cpu_bytes*
+	The back end at work, and the bytes given strong digests in batches. In a
+	mount these include its other work in the meantime.
+
+*interrupted*, *exit*
+	Whether a signal stopped the command, and its exit code if none did.
+
+*sumfs status* has these keys:
+
+*backing*, *pid*, *encrypted*, *hash*, *block_size*
+	The backing directory, the daemon's process, and the mount's settings.
+
+*backend*, *device*, *gpu_failure*
+	The back end at work (*cuda*, *cpu* or *xxhash*), the GPU's name or null,
+	and why the GPU was given up or null.
+
+*queue_depth*
+	Extents that wait for digests.
+
+*gpu_bytes*, *cpu_bytes*, *gpu_cipher_bytes*
+	Bytes given strong digests in batches, and bytes encrypted or decrypted on
+	the GPU.
+
+*damaged*
+	The backing paths of up to 1,000 damaged files that the mount has met. Only
+	root and the user who mounted it see them.
+
+# ENCRYPTION
+
+*init --encrypt*
+	Makes an empty directory (_lost+found_ aside) an encrypted volume. File
+	contents and digests are encrypted with AES-256-GCM. Names, sizes, link
+	targets, times and users' attributes stay visible.
+
+*passwd*
+	Changes the passphrase of an unmounted volume, and writes both copies of
+	the key file anew. *--passfile* gives the present passphrase, and
+	*--new-passfile* the new one. The key itself stays, so an old copy of the
+	key file still opens the volume with the old passphrase.
+
+A passphrase is asked for on the terminal, without echo, unless a file is named.
+Then it is the file's first line, of 1 to 1,024 bytes, without its line ending or
+a UTF-8 byte order mark. Naming one for a plain volume is an error.
+
+# EXIT STATUS
+
+The first that applies:
+
+*1*
+	A file is *corrupt*, *unreadable* or *missing*.
+
+*2*
+	Wrong usage, or any other error, such as a file that may not be read.
+
+*3*
+	A file is *changed*, *new* or *unverified*. Not for *manifest*.
+
+*0*
+	All is well.
+
+# FILES
+
+_.sumfs/_
+	The block tables of large files, and the lock. Losing it costs a plain
+	volume no content.
+
+_.sumfs/key_, _.sumfs/key.copy_
+	An encrypted volume's key, twice. Nothing can be read without one of them.
+
+_sumfs-scrub@.service_, _sumfs-scrub@.timer_
+	Run *sumfs verify* weekly at idle priority, on a mount point or an unmounted
+	backing directory, and fail on exit 1 or 2. A drop-in can set
+	*SUMFS_OPTIONS*.
+
+# EXAMPLES
+
+Mount a directory, and ask for a digest:
+
+```
+sumfs data mnt
+getfattr -n user.sha1 mnt/file
+```
+
+Adopt an archive that has a checksum list, scrub it, and mend it from a backup:
+
+```
+sumfs scan /srv/archive --manifest /srv/archive/SHA1SUMS
+sumfs verify /srv/archive --quiet
+sumfs repair /srv/archive --from /backup/archive
+```
+
+Scrub it every week:
+
+```
+systemctl enable --now \\
+    "$(systemd-escape --template=sumfs-scrub@.timer --path /srv/archive)"
+```
+
+# SEE ALSO
+
+*sumfs-format*(5), *getfattr*(1), *sha1sum*(1), *fusermount3*(1), *fstab*(5)
