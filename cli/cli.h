@@ -2,6 +2,8 @@
 #ifndef SUMFS_CLI_CLI_H
 #define SUMFS_CLI_CLI_H
 
+#include <stdbool.h>
+
 enum {
     EXIT_DAMAGE = 1,
     EXIT_ERROR = 2,
@@ -29,6 +31,9 @@ int cli_usage_error(const struct command *command, const char *format, ...)
 
 /* The same for what getopt_long has just refused, given opterr 0 and a leading ':'. */
 int cli_option_error(const struct command *command, int option, char **argv);
+
+/* Whether the program was run under the name that mount(8) looks for. */
+bool cli_is_mount_helper(void);
 
 /* Reads ALG[:ALG...] of sha1, md5 and sha256. Returns the set, or 0 if that is not what it is. */
 unsigned cli_parse_algs(const char *text);

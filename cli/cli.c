@@ -1,0 +1,73 @@
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "kernels/digest.h"
+
+int cli_help(const struct command *command)
+{
+    const char *lead = "Usage:";
+
+    for (const char *form = command->usage; *form; lead = "") {
+        int length = (int)strcspn(form, "\n");
+
+        printf("%-6s sumfs %s %.*s\n", lead, command->name, length, form);
+        form += length + (form[length] == '\n');
+    }
+    printf("\n%s\n", command->summary);
+    if (command->options && *command->options)
+        printf("\nOptions:\n%s", command->options);
+    return 0;
+}
+
+int cli_usage_error(const struct command *command, const char *format, ...)
+{
+    char text[PATH_MAX];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    log_error("%s; see 'sumfs %s --help'", text, command->name);
+    return EXIT_ERROR;
+}
+
+int cli_option_error(const struct command *command, int option, char **argv)
+{
+    const char *word = argv[optind - 1];
+
+    if (option == ':')
+        return cli_usage_error(command, "option '%s' needs a value", word);
+    /* Within a cluster of letters, optind has not moved on yet. */
+    if (optopt && strncmp(word, "--", 2) != 0)
+        return cli_usage_error(command, "unknown option '-%c'", optopt);
+    if (optopt && strchr(word, '='))
+        return cli_usage_error(command, "option '%.*s' takes no value", (int)strcspn(word, "="),
+                               word);
+    return cli_usage_error(command, "unknown option '%s'", word);
+}
+
+bool cli_is_mount_helper(void)
+{
+    return strncmp(program_invocation_short_name, "mount.", strlen("mount.")) == 0;
+}
+
+unsigned cli_parse_algs(const char *text)
+{
+    for (unsigned algs = 0;; text++) {
+        size_t length = strcspn(text, ":");
+        int alg = digest_by_name(text, length);
+
+        if (alg < 0 || alg >= DIGEST_STRONG_ALGS)
+            return 0;
+        algs |= DIGEST_BIT(alg);
+        text += length;
+        if (!*text)
+            return algs;
+    }
+}

@@ -1,0 +1,180 @@
+/* sumfs mount: checks the request, becomes a daemon, and serves until the end. */
+#include <fcntl.h>
+#include <getopt.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "cli/cli.h"
+#include "cli/mount_options.h"
+#include "cli/passphrase.h"
+#include "fs/point.h"
+
+struct request {
+    struct mount_options options;
+    struct io_path backing, point;
+    bool foreground, pretend, help;
+};
+
+static int parse(struct request *request, int argc, char **argv)
+{
+    static const struct option names[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    bool sloppy = false;
+
+    mount_options_init(&request->options);
+    for (int option; (option = getopt_long(argc, argv, ":fho:nst:v", names, NULL)) != -1;)
+        switch (option) {
+        case 'f':
+            /* To mount(8), -f means "do everything but mount". */
+            *(cli_is_mount_helper() ? &request->pretend : &request->foreground) = true;
+            break;
+        case 'h':
+            request->help = true;
+            return 0;
+        case 'o':
+            if (mount_options_parse(&request->options, optarg))
+                return EXIT_ERROR;
+            break;
+        case 's':
+            sloppy = true;
+            break;
+        case 'n':
+        case 't':
+        case 'v':
+            break;
+        default:
+            return cli_option_error(&command_mount, option, argv);
+        }
+    if (request->options.unknown && !sloppy)
+        return cli_usage_error(&command_mount, "unknown mount option '%s'",
+                               request->options.unknown);
+    if (argc - optind != 2)
+        return cli_usage_error(&command_mount, "expected a backing directory and a mount point");
+    if (point_prepare(argv[optind], argv[optind + 1], &request->backing, &request->point) < 0)
+        return EXIT_ERROR;
+    request->options.fs.point = request->point.text;
+    return 0;
+}
+
+/* Returns a descriptor for /dev/null. No file opened later can pass for a standard stream. */
+static int open_null(void)
+{
+    int fd;
+
+    do
+        fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    return fd;
+}
+
+/* Lets go of the caller's streams, and then of the caller. */
+static void detach(int ready_fd)
+{
+    int null_fd = open_null();
+
+    log_to_syslog();
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(null_fd, fd);
+    io_close(null_fd);
+    if (write(ready_fd, "", 1) < 0)
+        log_errno(io_error(), "cannot report that the mount is ready");
+    close(ready_fd);
+}
+
+/* ready_fd is the pipe to the waiting parent, or -1 in the foreground. */
+static int serve(const struct request *request, int ready_fd)
+{
+    const struct mount_options *options = &request->options;
+    struct passphrase_source source = passphrase_source(options->passfile);
+    struct volume *volume = NULL;
+    struct batcher *batcher = NULL;
+    struct cache *cache = NULL;
+    struct fs *fs = NULL;
+
+    if (volume_open(&volume, request->backing.text,
+                    options->fs.read_only ? VOLUME_READ : VOLUME_MOUNT, &source) < 0)
+        return EXIT_ERROR;
+
+    /* Only now, since a passphrase may have come from the terminal or a relative path. */
+    if (ready_fd >= 0)
+        setsid();
+    if (chdir("/") < 0)
+        log_errno(io_error(), "cannot leave the working directory");
+    fs_claim_signals();
+
+    struct batcher_options batching = {.backend = options->backend, .ciphers = volume->key != NULL};
+    struct cache_options caching = {.algs = options->fs.algs,
+                                    .block_shift = options->fs.block_shift,
+                                    .mounted = true,
+                                    .mount_point = request->point.text};
+    int error = batcher_open(&batcher, &batching);
+    if (!error && (error = cache_open(&cache, volume, batcher, &caching)))
+        log_errno(error, "cannot serve %s", volume->path);
+    if (!error)
+        error = fs_mount(&fs, volume, batcher, cache, &options->fs);
+    if (!error) {
+        if (ready_fd >= 0)
+            detach(ready_fd);
+        error = fs_serve(fs);
+    }
+    fs_close(fs);
+
+    bool settled = cache_close(cache) == 0;
+    batcher_close(batcher);
+    volume_close(volume, settled);
+    return error || !settled ? EXIT_ERROR : 0;
+}
+
+static int await_daemon(pid_t pid, int ready_fd)
+{
+    int status;
+    char byte;
+
+    if (read(ready_fd, &byte, 1) == 1)
+        return 0;
+    /* A daemon that exited has said why. */
+    if (waitpid(pid, &status, 0) == pid && WIFSIGNALED(status))
+        log_error("the daemon died while starting: %s", strsignal(WTERMSIG(status)));
+    return EXIT_ERROR;
+}
+
+static int run(int argc, char **argv)
+{
+    struct request request = {0};
+    int code = parse(&request, argc, argv), ready[2];
+    pid_t pid;
+
+    if (request.help)
+        return cli_help(&command_mount);
+    if (code || request.pretend)
+        return code;
+    io_close(open_null());
+    if (request.foreground)
+        return serve(&request, -1);
+
+    /* Neither threads nor CUDA survive a fork, so it comes first. */
+    if (pipe2(ready, O_CLOEXEC) < 0 || (pid = fork()) < 0) {
+        log_errno(io_error(), "cannot start the daemon");
+        return EXIT_ERROR;
+    }
+    close(ready[pid ? 1 : 0]);
+    return pid ? await_daemon(pid, ready[0]) : serve(&request, ready[1]);
+}
+
+const struct command command_mount = {
+    .name = "mount",
+    .usage = "BACKING MOUNTPOINT [-f] [-o OPT,...]",
+    .summary = "Mount a directory, and return when the mount is usable.",
+    .options = "  -f                    stay in the foreground, and log to standard error\n"
+               "  -o backend=NAME       who computes block digests as data is written:\n"
+               "                        auto (the default), cuda, cpu or xxhash\n"
+               "  -o hash=ALG[:ALG...]  digests computed unasked: sha1 (the default), md5, sha256\n"
+               "  -o block_size=SIZE    a power of two from 4K to 1M; the default is 64K\n"
+               "  -o strict             refuse to open new and changed files\n"
+               "  -o nolist             leave computed attributes out of listxattr\n"
+               "  -o passfile=FILE      read the passphrase from the first line of FILE\n"
+               "  -o ro,allow_other...  the usual FUSE and mount options\n",
+    .run = run,
+};

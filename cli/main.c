@@ -1,0 +1,80 @@
+/* Sets the process up, and picks the command. */
+#include <errno.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/util.h"
+#include "cli/cli.h"
+
+static const struct command *const commands[] = {
+    &command_mount,  &command_unmount,  &command_status, &command_scan,
+    &command_verify, &command_manifest, &command_repair, &command_accept,
+    &command_forget, &command_init,     &command_passwd,
+};
+
+static int print_help(void)
+{
+    puts("Usage: sumfs [mount] BACKING MOUNTPOINT [-f] [-o OPT,...]\n"
+         "       sumfs COMMAND [ARGUMENT...]\n"
+         "       sumfs --help | --version\n\n"
+         "Mounts an ordinary directory, and keeps checksums for every file in it.\n\n"
+         "Commands:");
+    for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
+        printf("  %-9s %s\n", commands[i]->name, commands[i]->summary);
+    puts("\nSee 'sumfs COMMAND --help' for a command's options, and sumfs(1) for the rest.");
+    return 0;
+}
+
+static void prepare_process(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    /* Buffers of 1 or 2 MiB come and go with each request: mapping them anew costs page faults. */
+    mallopt(M_MMAP_THRESHOLD, 4 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
+    opterr = 0;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (cli_is_mount_helper())
+        return command_mount.run(argc, argv);
+    if (argc < 2) {
+        log_error("a command, or a directory and a mount point, is needed; see 'sumfs --help'");
+        return EXIT_ERROR;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+        return print_help();
+    if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-V") == 0) {
+        puts("sumfs " SUMFS_VERSION);
+        return 0;
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
+        if (strcmp(argv[1], commands[i]->name) == 0)
+            return commands[i]->run(argc - 1, argv + 1);
+    if (argc == 2 && argv[1][0] != '-' && access(argv[1], F_OK) < 0 && errno == ENOENT) {
+        log_error("'%s' is neither a command nor a directory; see 'sumfs --help'", argv[1]);
+        return EXIT_ERROR;
+    }
+    return command_mount.run(argc, argv);
+}
+
+int main(int argc, char **argv)
+{
+    prepare_process();
+
+    int code = dispatch(argc, argv);
+    if (fflush(stdout) == EOF)
+        log_errno(-errno, "cannot write to standard output");
+    else if (ferror(stdout))
+        log_error("cannot write to standard output");
+    return ferror(stdout) ? EXIT_ERROR : code;
+}

@@ -1,0 +1,147 @@
+#include "cli/mount_options.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/util.h"
+#include "cli/cli.h"
+
+#define MIN_BLOCK_SHIFT 12
+#define DEFAULT_BLOCK_SHIFT 16
+#define MAX_BLOCK_SHIFT 20
+
+static const char *const for_fuse[] = {
+    "allow_other", "allow_root", "auto_unmount", "debug",       "suid",         "nosuid",
+    "dev",         "nodev",      "exec",         "noexec",      "sync",         "async",
+    "dirsync",     "noatime",    "context=*",    "fscontext=*", "defcontext=*", "rootcontext=*",
+};
+
+/* These speak to mount(8) or systemd, are always on, or are the backing filesystem's to decide. */
+static const char *const ignored[] = {
+    "",         "defaults",   "auto",        "noauto",
+    "nofail",   "_netdev",    "user",        "user=*",
+    "users",    "nouser",     "owner",       "group",
+    "[xX]-*",   "comment=*",  "atime",       "default_permissions",
+    "relatime", "norelatime", "strictatime", "nostrictatime",
+    "diratime", "nodiratime", "lazytime",    "nolazytime",
+};
+
+void mount_options_init(struct mount_options *options)
+{
+    *options = (struct mount_options){
+        .fs = {.algs = DIGEST_BIT(DIGEST_SHA1), .block_shift = DEFAULT_BLOCK_SHIFT},
+        .backend = BACKEND_AUTO,
+    };
+}
+
+static bool is_among(const char *option, const char *const *patterns, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], option, 0) == 0)
+            return true;
+    return false;
+}
+
+/* The value if the option is NAME=VALUE, "" if it is NAME alone, and otherwise NULL. */
+static const char *value_of(const char *option, const char *name)
+{
+    size_t length = strcspn(option, "=");
+
+    if (length != strlen(name) || strncmp(option, name, length) != 0)
+        return NULL;
+    return option + length + (option[length] == '=');
+}
+
+/* Returns 0 for anything but a size of up to 1M. */
+static uint64_t parse_size(const char *text)
+{
+    uint64_t count, unit = 1;
+
+    if (!text_decimal(&text, &count))
+        return 0;
+    if (*text == 'K' || *text == 'k')
+        unit = KIB;
+    else if (*text == 'M' || *text == 'm')
+        unit = MIB;
+    return text[unit > 1] || count > MIB / unit ? 0 : count * unit;
+}
+
+static bool parse_block_shift(const char *text, unsigned *shift)
+{
+    uint64_t bytes = parse_size(text);
+
+    for (*shift = MIN_BLOCK_SHIFT; *shift <= MAX_BLOCK_SHIFT; ++*shift)
+        if (bytes == (uint64_t)1 << *shift)
+            return true;
+    return false;
+}
+
+static int refuse(const char *option, const char *expected)
+{
+    return cli_usage_error(&command_mount, "bad option '%s': expected %s", option, expected);
+}
+
+static int parse_option(struct mount_options *options, const char *option)
+{
+    struct fs_options *fs = &options->fs;
+    const char *value;
+
+    if ((value = value_of(option, "backend"))) {
+        int backend = backend_by_name(value);
+
+        if (backend < 0)
+            return refuse(option, "auto, cuda, cpu or xxhash");
+        options->backend = (enum backend)backend;
+    } else if ((value = value_of(option, "hash"))) {
+        if (!(fs->algs = cli_parse_algs(value)))
+            return refuse(option, "sha1, md5 or sha256, or several joined by ':'");
+    } else if ((value = value_of(option, "block_size"))) {
+        if (!parse_block_shift(value, &fs->block_shift))
+            return refuse(option, "a power of two from 4K to 1M");
+    } else if ((value = value_of(option, "max_read"))) {
+        if ((fs->max_read_bytes = (unsigned)parse_size(value)) < 4 * KIB)
+            return refuse(option, "a size from 4K to 1M");
+    } else if ((value = value_of(option, "passfile"))) {
+        if (!*value)
+            return refuse(option, "a file name");
+        options->passfile = value;
+    } else if (strcmp(option, "strict") == 0) {
+        fs->strict = true;
+    } else if (strcmp(option, "nolist") == 0) {
+        fs->nolist = true;
+    } else if (strcmp(option, "ro") == 0 || strcmp(option, "rw") == 0) {
+        fs->read_only = option[1] == 'o';
+    } else if (is_among(option, for_fuse, ARRAY_LENGTH(for_fuse))) {
+        if (fs->passed_count == FS_PASSED_MAX)
+            return cli_usage_error(&command_mount, "too many options");
+        fs->passed[fs->passed_count++] = option;
+    } else if (!is_among(option, ignored, ARRAY_LENGTH(ignored)) && !options->unknown) {
+        options->unknown = option;
+    }
+    return 0;
+}
+
+/* A comma is part of a value after a backslash, as in libfuse, or within quotes, as in fstab. */
+static char *next_option(char **list)
+{
+    char *option = *list, *from = option, *to = option;
+
+    for (bool quoted = false; *from && (quoted || *from != ','); *to++ = *from++)
+        if (*from == '"')
+            quoted = !quoted;
+        else if (*from == '\\' && (from[1] == ',' || from[1] == '\\' || from[1] == '"'))
+            from++;
+    *list = *from ? from + 1 : NULL;
+    *to = '\0';
+    return option;
+}
+
+int mount_options_parse(struct mount_options *options, char *list)
+{
+    int code = 0;
+
+    while (list && !code)
+        code = parse_option(options, next_option(&list));
+    return code;
+}

@@ -1,0 +1,19 @@
+/* What follows -o. */
+#ifndef SUMFS_CLI_MOUNT_OPTIONS_H
+#define SUMFS_CLI_MOUNT_OPTIONS_H
+
+#include "fs/fs.h"
+
+struct mount_options {
+    struct fs_options fs;
+    enum backend backend;
+    const char *passfile;
+    const char *unknown; /* the first option that nobody knows */
+};
+
+void mount_options_init(struct mount_options *options);
+
+/* Takes a list apart in place, and keeps pointers into it. Returns 0, or EXIT_ERROR once logged. */
+int mount_options_parse(struct mount_options *options, char *list);
+
+#endif

@@ -1,0 +1,159 @@
+/* The content of open files. All of it goes through the cache. */
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "base/util.h"
+#include "fs/handle.h"
+#include "fs/metadata.h"
+#include "fs/operations.h"
+
+#define ALLOCATE_MODES (FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)
+
+/* The most that Linux moves in one call. The reply has only 32 bits for the count. */
+#define COPY_MAX_BYTES 0x7ffff000
+
+static int check_reader(fuse_req_t req, const struct handle *handle)
+{
+    struct cancel cancel = fs_cancel(req);
+
+    return handle->unchecked ? file_require_known(handle->file, &cancel) : 0;
+}
+
+void data_read(fuse_req_t req, fuse_ino_t id, size_t length, off_t offset,
+               struct fuse_file_info *info)
+{
+    const struct handle *handle = handle_of(info);
+    ssize_t result = check_reader(req, handle);
+    const void *data = NULL;
+    void *memory = NULL;
+
+    (void)id;
+    if (result == 0)
+        result = file_read(handle->file, (uint64_t)offset, length, &memory, &data);
+    if (result < 0)
+        fuse_reply_err(req, (int)-result);
+    else
+        fuse_reply_buf(req, data, (size_t)result);
+    free(memory);
+}
+
+static void reply_written(fuse_req_t req, ssize_t result)
+{
+    if (result < 0)
+        fuse_reply_err(req, (int)-result);
+    else
+        fuse_reply_write(req, (size_t)result);
+}
+
+void data_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t length, off_t offset,
+                struct fuse_file_info *info)
+{
+    struct handle *handle = handle_of(info);
+    const struct target *target = &handle->target;
+    /* A mapped page comes back through any handle, and from no process. */
+    bool append = !info->writepage && (info->flags & O_APPEND);
+    bool direct = !info->writepage && handle->direct;
+    int error = info->writepage ? 0 : metadata_drop_privileges(req, target);
+    struct aftermath *aftermath;
+
+    (void)id;
+    if (error) {
+        fuse_reply_err(req, -error);
+        return;
+    }
+
+    ssize_t written =
+        file_write(handle->file, data, length, append ? FILE_APPEND : (uint64_t)offset, &aftermath);
+    /* Around a direct write the kernel neither syncs, nor reliably drops other handles' pages. */
+    bool stale = handle_outdate_pages(target->node) && direct;
+    bool sync = direct && (info->flags & O_DSYNC);
+
+    if (!stale && !sync) {
+        /* The release may come as soon as the writer has its answer. */
+        handle->references++;
+        reply_written(req, written);
+        file_finish_write(aftermath);
+        handle_put(handle);
+        return;
+    }
+    file_finish_write(aftermath);
+    if (stale)
+        fs_drop_pages(target->fs, target->node, offset, append ? 0 : (off_t)length);
+    if (sync && written > 0)
+        error = file_sync(handle->file, (info->flags & O_SYNC) != O_SYNC);
+    reply_written(req, error ? error : written);
+}
+
+void data_fsync(fuse_req_t req, fuse_ino_t id, int data_only, struct fuse_file_info *info)
+{
+    (void)id;
+    fuse_reply_err(req, -file_sync(handle_of(info)->file, data_only));
+}
+
+void data_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t length,
+                    struct fuse_file_info *info)
+{
+    const struct handle *handle = handle_of(info);
+    int error =
+        mode & ~ALLOCATE_MODES ? -EOPNOTSUPP : metadata_drop_privileges(req, &handle->target);
+
+    (void)id;
+    if (!error)
+        error = file_allocate(handle->file, mode, (uint64_t)offset, (uint64_t)length);
+    handle_outdate_pages(handle->target.node);
+    fuse_reply_err(req, -error);
+}
+
+void data_lseek(fuse_req_t req, fuse_ino_t id, off_t offset, int whence,
+                struct fuse_file_info *info)
+{
+    int64_t found =
+        offset < 0 ? -ENXIO : file_seek(handle_of(info)->file, (uint64_t)offset, whence);
+
+    (void)id;
+    if (found < 0)
+        fuse_reply_err(req, (int)-found);
+    else
+        fuse_reply_lseek(req, found);
+}
+
+static ssize_t copy_piece(struct file *from, uint64_t from_offset, struct file *to,
+                          uint64_t to_offset, size_t length)
+{
+    struct aftermath *aftermath;
+    void *memory = NULL;
+    const void *data;
+    ssize_t result = file_read(from, from_offset, length, &memory, &data);
+
+    if (result > 0) {
+        result = file_write(to, data, (size_t)result, to_offset, &aftermath);
+        file_finish_write(aftermath);
+    }
+    free(memory);
+    return result;
+}
+
+void data_copy(fuse_req_t req, fuse_ino_t from_id, off_t from_offset, struct fuse_file_info *from,
+               fuse_ino_t to_id, off_t to_offset, struct fuse_file_info *to, size_t length,
+               int flags)
+{
+    const struct handle *source = handle_of(from), *sink = handle_of(to);
+    ssize_t result = flags ? -EINVAL : check_reader(req, source);
+    struct cancel cancel = fs_cancel(req);
+    size_t done = 0;
+
+    (void)from_id;
+    (void)to_id;
+    if (result == 0)
+        result = metadata_drop_privileges(req, &sink->target);
+    length = min_u64(length, COPY_MAX_BYTES);
+    while (result >= 0 && done < length && !(done && cancel.requested(cancel.context))) {
+        result = copy_piece(source->file, (uint64_t)from_offset + done, sink->file,
+                            (uint64_t)to_offset + done, min_u64(length - done, FILE_IO_MAX_BYTES));
+        if (result <= 0)
+            break;
+        done += (size_t)result;
+    }
+    handle_outdate_pages(sink->target.node);
+    reply_written(req, done ? (ssize_t)done : result);
+}

@@ -1,0 +1,227 @@
+#include "fs/handle.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/util.h"
+#include "fs/metadata.h"
+#include "fs/operations.h"
+
+int handle_try_file(const struct target *target, unsigned flags, struct file **file)
+{
+    struct memo *memo = &target->node->memo;
+    int error = 0;
+
+    pthread_mutex_lock(&memo->lock);
+    if (!memo->guised)
+        error = guise_hold(target->inode.key);
+    memo->guised = !error;
+    pthread_mutex_unlock(&memo->lock);
+    return error ? error : file_get(target->fs->cache, target->inode, flags, file);
+}
+
+int handle_get_file(const struct target *target, unsigned flags, struct file **file)
+{
+    int error = handle_try_file(target, flags, file);
+
+    if (!handle_is_refusal(error))
+        return error;
+    log_error("%s: %s", io_path(target->inode.fd).text, file_strerror(error));
+    return -EIO;
+}
+
+/* Takes over the target, even when it returns NULL. */
+static struct handle *new_handle(const struct target *target, struct fuse_file_info *info)
+{
+    struct handle *handle = calloc(1, sizeof(*handle));
+    struct fs *fs = target->fs;
+
+    if (!handle) {
+        target_close(target);
+        return NULL;
+    }
+    handle->target = *target;
+    handle->references = 1;
+    pthread_mutex_init(&handle->lock, NULL);
+    list_init(&handle->link);
+    pthread_mutex_lock(&fs->lock);
+    list_append(&fs->handles, &handle->link);
+    pthread_mutex_unlock(&fs->lock);
+    info->fh = (uintptr_t)handle;
+    return handle;
+}
+
+int64_t handle_end_mend(struct handle *handle)
+{
+    int64_t blocks = mend_end(handle->mend);
+
+    file_put(handle->mended, FILE_WRITE);
+    handle->mend = NULL;
+    return blocks;
+}
+
+void handle_put(struct handle *handle)
+{
+    struct memo *memo = &handle->target.node->memo;
+    struct fs *fs = handle->target.fs;
+
+    if (--handle->references)
+        return;
+    pthread_mutex_lock(&fs->lock);
+    list_remove(&handle->link);
+    pthread_mutex_unlock(&fs->lock);
+    if (handle->mend)
+        handle_end_mend(handle);
+    if (handle->file) {
+        pthread_mutex_lock(&memo->lock);
+        memo->readers -= !handle->direct;
+        pthread_mutex_unlock(&memo->lock);
+        file_put(handle->file, handle->file_flags);
+    }
+    if (handle->stream)
+        closedir(handle->stream);
+    target_close(&handle->target);
+    pthread_mutex_destroy(&handle->lock);
+    free(handle);
+}
+
+void handle_put_all(struct fs *fs)
+{
+    for (struct list *link = fs->handles.next, *next; link != &fs->handles; link = next) {
+        next = link->next;
+        handle_put(CONTAINER_OF(link, struct handle, link));
+    }
+}
+
+bool handle_outdate_pages(struct node *node)
+{
+    pthread_mutex_lock(&node->memo.lock);
+    node->memo.paged = (struct stamp){0};
+    bool read = node->memo.readers > 0;
+    pthread_mutex_unlock(&node->memo.lock);
+    return read;
+}
+
+/* The kernel keeps its pages only if the file has not changed since the last open. */
+static int review_pages(const struct target *target, struct fuse_file_info *info)
+{
+    struct memo *memo = &target->node->memo;
+    struct stat st;
+    int error = metadata_stat(target, &st);
+
+    if (error)
+        return error;
+    pthread_mutex_lock(&memo->lock);
+    info->keep_cache = stamp_matches(&memo->paged, &st);
+    memo->paged = stamp_of(&st);
+    bool resized = memo->shown_size != st.st_size;
+    pthread_mutex_unlock(&memo->lock);
+
+    /* Reads would stop at the old size. Dropping attributes alone waits for nothing. */
+    if (resized)
+        fuse_lowlevel_notify_inval_inode(target->fs->session, fs_node_id(target->fs, target->node),
+                                         -1, 0);
+    return 0;
+}
+
+static int admit(fuse_req_t req, const struct handle *handle, struct fuse_file_info *info)
+{
+    const struct target *target = &handle->target;
+    int error = 0;
+
+    if (info->flags & O_TRUNC) {
+        error = metadata_drop_privileges(req, target);
+        if (!error)
+            error = file_truncate(handle->file, 0);
+        handle_outdate_pages(target->node);
+        return error;
+    }
+    if (target->fs->options.strict && !handle->unchecked) {
+        struct cancel cancel = fs_cancel(req);
+
+        error = file_require_known(handle->file, &cancel);
+    }
+    return error ? error : review_pages(target, info);
+}
+
+int handle_start(fuse_req_t req, const struct target *target, bool created,
+                 struct fuse_file_info *info)
+{
+    struct handle *handle = new_handle(target, info);
+    struct memo *memo = &target->node->memo;
+    int access = info->flags & O_ACCMODE;
+    struct file *file;
+
+    if (!handle)
+        return -ENOMEM;
+    if (created || access != O_RDONLY || (info->flags & O_TRUNC))
+        handle->file_flags = FILE_WRITE | (created ? FILE_CREATED : 0);
+    handle->readable = access != O_WRONLY;
+    handle->unchecked =
+        target->fs->options.strict && !handle->file_flags && (info->flags & O_ASYNC);
+    /* A write-only handle cannot be mapped, and so saves a copy and a request with each write. */
+    handle->direct = !handle->readable || handle->unchecked;
+    info->direct_io = handle->direct;
+    info->noflush = !handle->readable || !handle->file_flags;
+
+    int error = handle_get_file(target, handle->file_flags, &file);
+    if (!error) {
+        handle->file = file;
+        pthread_mutex_lock(&memo->lock);
+        memo->readers += !handle->direct;
+        pthread_mutex_unlock(&memo->lock);
+        error = created ? 0 : admit(req, handle, info);
+    }
+    if (error)
+        handle_put(handle);
+    return error;
+}
+
+static void reply_open(fuse_req_t req, const struct fuse_file_info *info, int error)
+{
+    if (error)
+        fuse_reply_err(req, -error);
+    else if (fuse_reply_open(req, info) < 0)
+        handle_put(handle_of(info));
+}
+
+void handle_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+    struct target target;
+    int error = target_open(&target, fs_of(req), id);
+
+    reply_open(req, info, error ? error : handle_start(req, &target, false, info));
+}
+
+static int start_directory(const struct target *target, struct fuse_file_info *info)
+{
+    struct handle *handle = new_handle(target, info);
+
+    if (!handle)
+        return -ENOMEM;
+    /* Opening "." would need search permission too. */
+    handle->stream = opendir(io_link(target->inode.fd).path);
+    if (handle->stream)
+        return 0;
+
+    int error = io_error();
+    handle_put(handle);
+    return error;
+}
+
+void handle_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+    struct target target;
+    int error = target_open(&target, fs_of(req), id);
+
+    reply_open(req, info, error ? error : start_directory(&target, info));
+}
+
+void handle_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+    (void)id;
+    handle_put(handle_of(info));
+    fuse_reply_err(req, 0);
+}

@@ -1,0 +1,61 @@
+/* Open files and directories. */
+#ifndef SUMFS_FS_HANDLE_H
+#define SUMFS_FS_HANDLE_H
+
+#include <dirent.h>
+
+#include "cache/mend.h"
+#include "fs/request.h"
+
+struct handle {
+    struct list link; /* in the mount's, since an unmount may drop the last releases */
+    struct target target;
+    atomic_uint references;
+
+    /* A regular file. */
+    struct file *file;
+    unsigned file_flags;
+    bool readable;
+    bool direct;    /* it bypasses the kernel's page cache */
+    bool unchecked; /* a strict mount let it open without asking whether the file is known */
+
+    /* Guards the rest. It is taken before any other lock. */
+    pthread_mutex_t lock;
+    struct mend *mend;
+    struct file *mended; /* got for writing, while there is a mend */
+    DIR *stream;
+    off_t position;
+    const struct dirent *pending; /* read from the stream, but it did not fit */
+};
+
+static inline struct handle *handle_of(const struct fuse_file_info *info)
+{
+    return (struct handle *)(uintptr_t)info->fh;
+}
+
+/* file_get, after which storing digests does not show in the node's ctime. */
+int handle_try_file(const struct target *target, unsigned flags, struct file **file);
+
+/* Whether that failed because the record is not for this program or volume to read. */
+static inline bool handle_is_refusal(int error)
+{
+    return error == -EPROTONOSUPPORT || error == -ENOKEY;
+}
+
+/* The same, but a refusal is logged and becomes -EIO. */
+int handle_get_file(const struct target *target, unsigned flags, struct file **file);
+
+/* Opens a regular file as info->flags ask, and fills in info. Takes over the target, always. */
+int handle_start(fuse_req_t req, const struct target *target, bool created,
+                 struct fuse_file_info *info);
+
+/* Notes that the content has changed. Returns whether any handle reads the kernel's pages. */
+bool handle_outdate_pages(struct node *node);
+
+/* Ends the handle's mend. Returns as mend_end does. */
+int64_t handle_end_mend(struct handle *handle);
+
+void handle_put(struct handle *handle);
+void handle_put_all(struct fs *fs);
+
+#endif

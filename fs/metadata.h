@@ -1,0 +1,30 @@
+/* An inode's attributes as the mount shows them. */
+#ifndef SUMFS_FS_METADATA_H
+#define SUMFS_FS_METADATA_H
+
+#include "fs/request.h"
+
+/* As fstat, without the traces of bookkeeping, and with the size that a file should have. */
+int metadata_stat(const struct target *target, struct stat *st);
+
+/* The inode number that the mount shows. */
+ino_t metadata_number(const struct fs *fs, dev_t device, ino_t number);
+
+/* Describes a node whose lookup has been counted. st is as from metadata_stat. */
+void metadata_describe(struct fs *fs, struct node *node, const struct stat *st,
+                       struct fuse_entry_param *entry);
+
+/* Looks a name up, and counts the lookup. */
+int metadata_look_up(struct fs *fs, const struct place *place, struct fuse_entry_param *entry);
+
+/* Clears setuid and setgid before a change of content, as the caller's own write would. */
+int metadata_drop_privileges(fuse_req_t req, const struct target *target);
+
+static inline struct stamp stamp_of(const struct stat *st)
+{
+    return (struct stamp){st->st_ctim, st->st_mtim, st->st_size};
+}
+
+bool stamp_matches(const struct stamp *stamp, const struct stat *st);
+
+#endif

@@ -1,0 +1,113 @@
+/*
+ * The inodes that the kernel knows. There may be more of them than descriptors, so each remembers
+ * its names, and is reopened through its parent when its descriptor has been given up.
+ */
+#ifndef SUMFS_FS_NODE_H
+#define SUMFS_FS_NODE_H
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/list.h"
+#include "store/guise.h"
+
+/* Of a file's hard links, this many are remembered. */
+#define NODE_ALIASES_MAX 16
+
+/* Tells one state of a file from another. A zeroed stamp matches no file. */
+struct stamp {
+    struct timespec ctime, mtime;
+    off_t size;
+};
+
+/* What the operations remember of an inode. The lock guards the rest, and is taken last. */
+struct memo {
+    pthread_mutex_t lock;
+    bool guised;           /* the cache has loaded it, and its guise is held */
+    bool set_id;           /* setuid or setgid, when last seen */
+    unsigned readers;      /* open handles that use the kernel's page cache */
+    off_t shown_size;      /* as last told to the kernel */
+    struct stamp measured; /* the backing file when shown_size was learnt */
+    struct stamp paged;    /* the file that the kernel's pages are from */
+    uint64_t no_capability_until_ns;
+};
+
+struct node {
+    struct map_link link; /* its key never changes, nor does type */
+    mode_t type;
+
+    /* Under the table's lock. It lives while any of the three counts is above 0. */
+    uint64_t lookups;
+    unsigned users, children;
+    int fd;                /* -1 if given up; kept while it has users or no aliases */
+    bool writable;         /* fd is the one that created it, and goes with the last user */
+    struct alias *aliases; /* the newest first; a directory has at most one */
+    uint64_t moved_at;     /* the table's moves when it last lost a name */
+    struct list idle, age;
+
+    struct memo memo;
+};
+
+struct nodes {
+    /* Shared while a name changes both on disk and here. Taken before lock. */
+    pthread_rwlock_t naming;
+    pthread_mutex_t lock;
+    struct map map;
+    struct node *root;
+    struct list idle;               /* with a descriptor that may go, the oldest first */
+    struct list files, directories; /* all nodes, the longest since a lookup first */
+    struct list doomed;             /* to be freed outside the lock */
+    size_t idle_count, idle_max, file_count;
+    atomic_uint_fast64_t moves;
+};
+
+/* A name in a directory that is in use. */
+struct place {
+    struct node *parent;
+    int parent_fd;
+    const char *name;
+};
+
+/* An inode that was found under a name. */
+struct sighting {
+    const struct stat *st;
+    uint64_t moves; /* the table's, from before the name was looked at */
+    int fd;         /* a descriptor for the table to take over, or -1 */
+    bool created;   /* it is new, whatever had its number before; fd, if any, is writable */
+};
+
+/* root_fd stays the caller's. */
+int nodes_init(struct nodes *nodes, int root_fd);
+void nodes_destroy(struct nodes *nodes);
+
+/* Counts a lookup. If the descriptor is given, also makes the caller a user. NULL without memory.
+ */
+struct node *nodes_enter(struct nodes *nodes, const struct place *place,
+                         const struct sighting *sighting);
+void nodes_forget(struct nodes *nodes, struct node *node, uint64_t lookups);
+
+/* Gives a descriptor, often O_PATH, that lasts until nodes_release. Call it without naming held. */
+int nodes_use(struct nodes *nodes, struct node *node, struct inode *inode);
+void nodes_release(struct nodes *nodes, struct node *node);
+
+/* Notes a rename, or with to NULL a removal. The caller holds naming. */
+void nodes_move(struct nodes *nodes, struct node *node, const struct place *from,
+                const struct place *to);
+
+/* The names of one node. The parents only identify: they may be freed at any time. */
+struct node_names {
+    unsigned count;
+    struct {
+        const struct node *parent;
+        char name[NAME_MAX + 1];
+    } at[NODE_ALIASES_MAX];
+};
+
+/* How many nodes that are not directories the kernel should be asked to forget. */
+size_t nodes_surplus(struct nodes *nodes);
+
+/* Gives the oldest one's names, or none if it is in use, and sends it to the back of the line. */
+void nodes_take_oldest(struct nodes *nodes, struct node_names *names);
+
+#endif

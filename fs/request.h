@@ -1,0 +1,92 @@
+/* What all operations share: the mount's state, and the way from a request to its inode. */
+#ifndef SUMFS_FS_REQUEST_H
+#define SUMFS_FS_REQUEST_H
+
+#define FUSE_USE_VERSION 312
+#include <fuse_lowlevel.h>
+#include <string.h>
+
+#include "base/io.h"
+#include "cache/pass.h"
+#include "fs/fs.h"
+#include "fs/node.h"
+
+/* How long the kernel may trust a name or attributes, and so miss a change made outside. */
+#define TRUST_SECONDS 1
+
+#define VERDICT_BYTES (sizeof("unverified ") + sizeof(struct damage_text))
+
+/* A value of user.sumfs.verify that did not fit, kept for the caller's second try. */
+struct verdict {
+    const struct node *node;
+    pid_t thread;
+    uint64_t until_ns;
+    char text[VERDICT_BYTES];
+};
+
+struct fs {
+    struct fs_options options;
+    struct volume *volume;
+    struct batcher *batcher;
+    struct cache *cache;
+    struct fuse_session *session;
+    uid_t uid; /* the daemon's */
+    gid_t gid;
+    struct nodes nodes;
+
+    pthread_mutex_t lock; /* for the next two; nothing is taken under it */
+    struct list handles;
+    struct verdict verdict;
+
+    /* Shared while a notification may wait for another request, which needs the workers alive. */
+    pthread_rwlock_t notifying;
+    atomic_bool stopping;
+    atomic_bool served; /* the workers are gone */
+    pthread_t serving_thread;
+};
+
+/* A node whose descriptor is in use. */
+struct target {
+    struct fs *fs;
+    struct node *node;
+    struct inode inode;
+};
+
+static inline struct fs *fs_of(fuse_req_t req)
+{
+    return fuse_req_userdata(req);
+}
+
+static inline struct node *fs_node(const struct fs *fs, fuse_ino_t id)
+{
+    return id == FUSE_ROOT_ID ? fs->nodes.root : (struct node *)(uintptr_t)id;
+}
+
+static inline fuse_ino_t fs_node_id(const struct fs *fs, const struct node *node)
+{
+    return node == fs->nodes.root ? FUSE_ROOT_ID : (uintptr_t)node;
+}
+
+static inline bool fs_hides(const struct fs *fs, const struct node *parent, const char *name)
+{
+    return parent == fs->nodes.root && strcmp(name, VOLUME_META) == 0;
+}
+
+static inline int target_open(struct target *target, struct fs *fs, fuse_ino_t id)
+{
+    *target = (struct target){.fs = fs, .node = fs_node(fs, id)};
+    return nodes_use(&fs->nodes, target->node, &target->inode);
+}
+
+static inline void target_close(const struct target *target)
+{
+    nodes_release(&target->fs->nodes, target->node);
+}
+
+/* Drops the kernel's attributes and its pages in the range; a length of 0 runs to the end. */
+void fs_drop_pages(struct fs *fs, const struct node *node, off_t offset, off_t length);
+
+/* Gives up when the caller is interrupted or the mount is ending. */
+struct cancel fs_cancel(fuse_req_t req);
+
+#endif

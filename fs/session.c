@@ -1,0 +1,310 @@
+/* The life of a mount: libfuse's session and workers, and the keeper thread beside them. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "fs/capture.h"
+#include "fs/handle.h"
+#include "fs/operations.h"
+
+/* Workers start on demand. There are this many so that long digest requests hold nobody up. */
+#define WORKERS_MAX 256
+#define BACKGROUND_REQUESTS_MAX 32
+#define READ_AHEAD_KIB 4096
+#define KEEPER_PERIOD_NS (250 * MILLISECOND_NS)
+
+/* Interrupts the wait of the thread that runs libfuse's loop. */
+#define WAKE_SIGNAL SIGUSR1
+
+static void negotiate(void *context, struct fuse_conn_info *connection)
+{
+    const struct fs *fs = context;
+
+    connection->want |=
+        connection->capable & (FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_CACHE_SYMLINKS);
+    /* The kernel knows better than a root daemon whose changes clear setuid. */
+    connection->want &= ~FUSE_CAP_HANDLE_KILLPRIV;
+    /* It would drop a file's pages after each write to it. Opening looks for outside changes. */
+    connection->want &= ~FUSE_CAP_AUTO_INVAL_DATA;
+    /* The pieces of one O_DIRECT append must arrive in order. */
+    connection->want &= ~FUSE_CAP_ASYNC_DIO;
+    connection->max_write = FILE_IO_MAX_BYTES;
+    connection->max_readahead = FILE_IO_MAX_BYTES;
+    connection->max_read = fs->options.max_read_bytes;
+    connection->max_background = BACKGROUND_REQUESTS_MAX;
+}
+
+static const struct fuse_lowlevel_ops operations = {
+    .init = negotiate,
+    .lookup = names_lookup,
+    .forget = names_forget,
+    .create = names_create,
+    .mknod = names_mknod,
+    .mkdir = names_mkdir,
+    .symlink = names_symlink,
+    .link = names_link,
+    .unlink = names_unlink,
+    .rmdir = names_rmdir,
+    .rename = names_rename,
+    .getattr = metadata_getattr,
+    .setattr = metadata_setattr,
+    .readlink = metadata_readlink,
+    .statfs = metadata_statfs,
+    .open = handle_open,
+    .opendir = handle_opendir,
+    .release = handle_release,
+    .releasedir = handle_release,
+    .read = data_read,
+    .write = data_write,
+    .fsync = data_fsync,
+    .fallocate = data_fallocate,
+    .lseek = data_lseek,
+    .copy_file_range = data_copy,
+    .readdir = directory_read,
+    .readdirplus = directory_read_plus,
+    .fsyncdir = directory_fsync,
+    .getxattr = xattr_get,
+    .listxattr = xattr_list,
+    .setxattr = xattr_set,
+    .removexattr = xattr_remove,
+    .ioctl = ioctl_control,
+};
+
+static bool is_given_up(void *req)
+{
+    return fs_of(req)->stopping || fuse_req_interrupted(req);
+}
+
+struct cancel fs_cancel(fuse_req_t req)
+{
+    return (struct cancel){is_given_up, req};
+}
+
+void fs_drop_pages(struct fs *fs, const struct node *node, off_t offset, off_t length)
+{
+    pthread_rwlock_rdlock(&fs->notifying);
+    if (!fs->stopping)
+        fuse_lowlevel_notify_inval_inode(fs->session, fs_node_id(fs, node), offset, length);
+    pthread_rwlock_unlock(&fs->notifying);
+}
+
+static sigset_t ending_signals(void)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGHUP);
+    return set;
+}
+
+static void wake(int number)
+{
+    (void)number;
+}
+
+void fs_claim_signals(void)
+{
+    sigset_t ending = ending_signals();
+
+    pthread_sigmask(SIG_BLOCK, &ending, NULL);
+    sigaction(WAKE_SIGNAL, &(struct sigaction){.sa_handler = wake}, NULL);
+    /* A closed log, or a write beyond a size limit, is only an error. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+/* Left alone, the kernel keeps every inode until memory runs short. */
+static void shed_nodes(struct fs *fs)
+{
+    struct node_names names;
+
+    for (size_t left = nodes_surplus(&fs->nodes); left > 0 && !fs->served; left--) {
+        nodes_take_oldest(&fs->nodes, &names);
+        for (unsigned i = 0; i < names.count; i++)
+            fuse_lowlevel_notify_inval_entry(fs->session, fs_node_id(fs, names.at[i].parent),
+                                             names.at[i].name, strlen(names.at[i].name));
+    }
+}
+
+/*
+ * A notification can wait in the kernel for a request to be answered. So the thread that sends most
+ * of them also takes the signals, and the workers are never stopped while one is under way.
+ */
+static void *keep(void *context)
+{
+    const struct timespec period = clock_timespec(KEEPER_PERIOD_NS);
+    sigset_t ending = ending_signals();
+    struct fs *fs = context;
+
+    while (sigtimedwait(&ending, NULL, &period) < 0)
+        shed_nodes(fs);
+    fs->stopping = true;
+    pthread_rwlock_wrlock(&fs->notifying);
+    pthread_rwlock_unlock(&fs->notifying);
+
+    /* A signal that comes just before the loop starts to wait is lost, so it is repeated. */
+    for (; !fs->served; clock_sleep(MILLISECOND_NS)) {
+        fuse_session_exit(fs->session);
+        pthread_kill(fs->serving_thread, WAKE_SIGNAL);
+    }
+    return NULL;
+}
+
+__attribute__((format(printf, 2, 0))) static void relay_log(enum fuse_log_level level,
+                                                            const char *format, va_list arguments)
+{
+    char text[PATH_MAX];
+
+    vsnprintf(text, sizeof(text), format, arguments);
+    size_t length = strlen(text);
+    length -= length && text[length - 1] == '\n';
+    /* libfuse's levels are syslog's, and it sends debugging lines only when asked to. */
+    log_line(level == FUSE_LOG_DEBUG ? LOG_INFO : (int)level, "%.*s", (int)length, text);
+}
+
+static int new_session(struct fs *fs)
+{
+    const struct fs_options *options = &fs->options;
+    char *source = text_format("fsname=%s", fs->volume->path), *list = NULL, limit[32];
+
+    snprintf(limit, sizeof(limit), "max_read=%u", options->max_read_bytes);
+    bool failed = !source || fuse_opt_add_opt_escaped(&list, source) ||
+                  fuse_opt_add_opt(&list, "subtype=sumfs,default_permissions") ||
+                  (options->read_only && fuse_opt_add_opt(&list, "ro")) ||
+                  (options->max_read_bytes && fuse_opt_add_opt(&list, limit));
+    for (unsigned i = 0; i < options->passed_count && !failed; i++)
+        failed = fuse_opt_add_opt_escaped(&list, options->passed[i]);
+    if (!failed) {
+        char *words[] = {"sumfs", "-o", list};
+        struct fuse_args arguments = FUSE_ARGS_INIT(3, words);
+
+        fs->session = fuse_session_new(&arguments, &operations, sizeof(operations), fs);
+        fuse_opt_free_args(&arguments);
+    }
+    free(list);
+    free(source);
+    return fs->session ? 0 : failed ? -ENOMEM : -EINVAL;
+}
+
+/* Answers the kernel's first request, so that a mount which is reported is one that works. */
+static int shake_hands(struct fs *fs)
+{
+    struct fuse_buf buffer = {0};
+    int length = fuse_session_receive_buf(fs->session, &buffer);
+
+    if (length > 0)
+        fuse_session_process_buf(fs->session, &buffer);
+    free(buffer.mem);
+    return length > 0 && !fuse_session_exited(fs->session) ? 0 : -EPROTO;
+}
+
+/* The protocol can only lower the kernel's 128 KiB. Root can raise it, after the handshake. */
+static void widen_read_ahead(const char *point)
+{
+    char path[64];
+    struct statx st;
+
+    if (statx(AT_FDCWD, point, AT_STATX_DONT_SYNC, 0, &st) < 0)
+        return;
+    snprintf(path, sizeof(path), "/sys/class/bdi/%u:%u/read_ahead_kb", st.stx_dev_major,
+             st.stx_dev_minor);
+
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        dprintf(fd, "%d\n", READ_AHEAD_KIB);
+    io_close(fd);
+}
+
+static int attach(struct fs *fs)
+{
+    const char *point = fs->options.point;
+    struct capture messages = {0};
+    int error = nodes_init(&fs->nodes, fs->volume->root_fd);
+
+    if (!error && !(error = capture_begin(&messages))) {
+        error = new_session(fs);
+        if (!error)
+            error = fuse_session_mount(fs->session, point) == 0 ? shake_hands(fs) : -EIO;
+        capture_end(&messages);
+    }
+    fuse_set_log_func(relay_log);
+    if (error)
+        log_error("cannot mount at %s: %s", point,
+                  *messages.text ? messages.text : strerror(-error));
+    else if (*messages.text)
+        log_warning("%s", messages.text);
+    if (!error && fs->uid == 0)
+        widen_read_ahead(point);
+    return error;
+}
+
+int fs_mount(struct fs **out, struct volume *volume, struct batcher *batcher, struct cache *cache,
+             const struct fs_options *options)
+{
+    struct fs *fs = malloc(sizeof(*fs));
+
+    if (!fs) {
+        log_errno(-ENOMEM, "cannot mount at %s", options->point);
+        return -ENOMEM;
+    }
+    *fs = (struct fs){
+        .options = *options,
+        .volume = volume,
+        .batcher = batcher,
+        .cache = cache,
+        .uid = geteuid(),
+        .gid = getegid(),
+    };
+    pthread_mutex_init(&fs->lock, NULL);
+    pthread_rwlock_init(&fs->notifying, NULL);
+    list_init(&fs->handles);
+
+    int error = attach(fs);
+    if (error)
+        fs_close(fs);
+    else
+        *out = fs;
+    return error;
+}
+
+int fs_serve(struct fs *fs)
+{
+    struct fuse_loop_config *config = fuse_loop_cfg_create();
+    pthread_t keeper;
+
+    fs->serving_thread = pthread_self();
+    int error = config ? -pthread_create(&keeper, NULL, keep, fs) : -ENOMEM;
+    if (!error) {
+        fuse_loop_cfg_set_max_threads(config, WORKERS_MAX);
+        error = fuse_session_loop_mt(fs->session, config);
+        fs->served = true;
+        pthread_kill(keeper, SIGHUP);
+        pthread_join(keeper, NULL);
+    }
+    fuse_loop_cfg_destroy(config);
+    if (error < 0)
+        log_errno(error, "cannot serve %s", fs->options.point);
+    return error < 0 ? error : 0;
+}
+
+void fs_close(struct fs *fs)
+{
+    if (!fs)
+        return;
+    if (fs->session) {
+        fuse_session_unmount(fs->session);
+        fuse_session_destroy(fs->session);
+    }
+    handle_put_all(fs);
+    nodes_destroy(&fs->nodes);
+    pthread_rwlock_destroy(&fs->notifying);
+    pthread_mutex_destroy(&fs->lock);
+    free(fs);
+}

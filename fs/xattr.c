@@ -1,0 +1,179 @@
+/* Extended attributes: a file's own go to the backing file, and sumfs's never do. */
+#include <linux/limits.h>
+#include <stdlib.h>
+#include <sys/xattr.h>
+
+#include "base/clock.h"
+#include "fs/caller.h"
+#include "fs/computed.h"
+#include "fs/handle.h"
+#include "fs/operations.h"
+
+#define ACCESS_ACL "system.posix_acl_access"
+
+static bool starts_with(const char *name, const char *prefix)
+{
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static void reply_value(fuse_req_t req, const char *value, int length, size_t capacity)
+{
+    if (length < 0)
+        fuse_reply_err(req, -length);
+    else if (!capacity)
+        fuse_reply_xattr(req, (size_t)length);
+    else if ((size_t)length > capacity)
+        fuse_reply_err(req, ERANGE);
+    else
+        fuse_reply_buf(req, value, (size_t)length);
+}
+
+static int get_stored(const struct target *target, const char *name, char *value, size_t capacity)
+{
+    int length = io_result(getxattr(io_link(target->inode.fd).path, name, value, capacity));
+
+    /* The kernel would fail every access check on a backing filesystem without ACLs. */
+    return length == -ENOTSUP && starts_with(name, "system.posix_acl_") ? -ENODATA : length;
+}
+
+/* The kernel asks before each cached write, so absence is trusted as long as attributes are. */
+static int get_capability(const struct target *target, const char *name, char *value,
+                          size_t capacity)
+{
+    struct memo *memo = &target->node->memo;
+    uint64_t now_ns = clock_now_ns();
+    int length = -ENODATA;
+
+    pthread_mutex_lock(&memo->lock);
+    if (now_ns >= memo->no_capability_until_ns &&
+        (length = get_stored(target, name, value, capacity)) == -ENODATA)
+        memo->no_capability_until_ns = now_ns + TRUST_SECONDS * SECOND_NS;
+    pthread_mutex_unlock(&memo->lock);
+    return length;
+}
+
+void xattr_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t capacity)
+{
+    char *value = malloc(capacity + 1);
+    struct target target;
+    int length = value ? target_open(&target, fs_of(req), id) : -ENOMEM;
+
+    if (length == 0) {
+        if (computed_owns(name))
+            length = computed_get(req, &target, name, value, capacity);
+        else if (strcmp(name, "security.capability") == 0)
+            length = get_capability(&target, name, value, capacity);
+        else
+            length = get_stored(&target, name, value, capacity);
+        target_close(&target);
+    }
+    reply_value(req, value, length, capacity);
+    free(value);
+}
+
+static int list_names(fuse_req_t req, const struct target *target, char *names)
+{
+    int stored = io_result(listxattr(io_link(target->inode.fd).path, names, XATTR_LIST_MAX));
+    size_t kept = 0;
+
+    if (stored < 0 && stored != -ENOTSUP)
+        return stored;
+    for (int at = 0, bytes; at < stored; at += bytes) {
+        const char *name = names + at;
+
+        bytes = (int)strlen(name) + 1;
+        if (computed_owns(name) || (starts_with(name, "trusted.") && !caller_is_root(req)))
+            continue;
+        memmove(names + kept, name, (size_t)bytes);
+        kept += (size_t)bytes;
+    }
+    if (kept + COMPUTED_LIST_BYTES <= XATTR_LIST_MAX)
+        kept += computed_list(target, names + kept);
+    return (int)kept;
+}
+
+void xattr_list(fuse_req_t req, fuse_ino_t id, size_t capacity)
+{
+    char *names = malloc(XATTR_LIST_MAX);
+    struct target target;
+    int length = names ? target_open(&target, fs_of(req), id) : -ENOMEM;
+
+    if (length == 0) {
+        length = list_names(req, &target, names);
+        target_close(&target);
+    }
+    reply_value(req, names, length, capacity);
+    free(names);
+}
+
+struct setting {
+    const char *name, *value;
+    size_t length;
+    int flags;
+};
+
+static int store(fuse_req_t req, const struct target *target, const struct setting *setting)
+{
+    /* Whether a new ACL clears setgid depends on the groups of whoever sets it. */
+    bool as_caller = strcmp(setting->name, ACCESS_ACL) == 0;
+    int error = as_caller ? caller_become(req) : 0;
+
+    if (!error) {
+        guise_begin_change(target->inode.key);
+        error = io_result(setxattr(io_link(target->inode.fd).path, setting->name, setting->value,
+                                   setting->length, setting->flags));
+        guise_end_change(target->inode.key);
+    }
+    if (as_caller)
+        caller_leave(req);
+    return error;
+}
+
+static int set_stored(fuse_req_t req, const struct target *target, const struct setting *setting)
+{
+    struct memo *memo = &target->node->memo;
+    int error = store(req, target, setting);
+    struct file *file;
+
+    /* The file's own attributes come before the record's use of the space that they share. */
+    if ((error == -ENOSPC || error == -E2BIG) && S_ISREG(target->node->type) &&
+        handle_try_file(target, 0, &file) == 0) {
+        if (file_make_room(file))
+            error = store(req, target, setting);
+        file_put(file, 0);
+    }
+    pthread_mutex_lock(&memo->lock);
+    memo->no_capability_until_ns = 0;
+    pthread_mutex_unlock(&memo->lock);
+    return error;
+}
+
+void xattr_set(fuse_req_t req, fuse_ino_t id, const char *name, const char *value, size_t length,
+               int flags)
+{
+    struct target target;
+    int error = target_open(&target, fs_of(req), id);
+
+    if (!error) {
+        if (computed_owns(name))
+            computed_compare(&target, name, value, length);
+        else
+            error = set_stored(req, &target, &(struct setting){name, value, length, flags});
+        target_close(&target);
+    }
+    fuse_reply_err(req, -error);
+}
+
+void xattr_remove(fuse_req_t req, fuse_ino_t id, const char *name)
+{
+    struct target target;
+    int error = 0;
+
+    if (!computed_owns(name) && !(error = target_open(&target, fs_of(req), id))) {
+        guise_begin_change(target.inode.key);
+        error = io_result(removexattr(io_link(target.inode.fd).path, name));
+        guise_end_change(target.inode.key);
+        target_close(&target);
+    }
+    fuse_reply_err(req, -error);
+}
