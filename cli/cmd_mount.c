@@ -166,7 +166,7 @@ static int run(int argc, char **argv)
 const struct command command_mount = {
     .name = "mount",
     .usage = "BACKING MOUNTPOINT [-f] [-o OPT,...]",
-    .summary = "Mount a directory, and return when the mount is usable.",
+    .summary = "Mount a directory, and return when the mount is usable",
     .options = "  -f                    stay in the foreground, and log to standard error\n"
                "  -o backend=NAME       who computes block digests as data is written:\n"
                "                        auto (the default), cuda, cpu or xxhash\n"

@@ -114,7 +114,7 @@ static int run(int argc, char **argv)
 const struct command command_status = {
     .name = "status",
     .usage = "MOUNTPOINT [--json]",
-    .summary = "Show a mount's back end, its work so far, and the damaged files met.",
+    .summary = "Show a mount's back end, its work so far, and the damaged files met",
     .options = "  --json  print one JSON object\n",
     .run = run,
 };

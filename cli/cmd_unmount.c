@@ -76,6 +76,6 @@ static int run(int argc, char **argv)
 const struct command command_unmount = {
     .name = "unmount",
     .usage = "MOUNTPOINT",
-    .summary = "Unmount, and return once every digest is stored.",
+    .summary = "Unmount, and return once every digest is stored",
     .run = run,
 };

@@ -33,14 +33,13 @@ int caller_adopt_umask(fuse_req_t req)
 /* Returns how many are in *groups, which is to be freed: none if the caller cannot be seen. */
 static int list_groups(fuse_req_t req, gid_t **groups)
 {
-    for (int capacity = USUAL_GROUPS;;) {
+    for (int capacity = USUAL_GROUPS;; capacity *= 4) {
         *groups = malloc((size_t)capacity * sizeof(gid_t));
 
         int count = *groups ? fuse_req_getgroups(req, capacity, *groups) : 0;
         if (count <= capacity)
             return count > 0 ? count : 0;
         free(*groups);
-        capacity = count;
     }
 }
 

@@ -164,7 +164,6 @@ int handle_start(fuse_req_t req, const struct target *target, bool created,
     /* A write-only handle cannot be mapped, and so saves a copy and a request with each write. */
     handle->direct = !handle->readable || handle->unchecked;
     info->direct_io = handle->direct;
-    info->noflush = !handle->readable || !handle->file_flags;
 
     int error = handle_get_file(target, handle->file_flags, &file);
     if (!error) {

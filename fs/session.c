@@ -41,16 +41,16 @@ static void negotiate(void *context, struct fuse_conn_info *connection)
 
 static const struct fuse_lowlevel_ops operations = {
     .init = negotiate,
-    .lookup = names_lookup,
-    .forget = names_forget,
-    .create = names_create,
-    .mknod = names_mknod,
-    .mkdir = names_mkdir,
-    .symlink = names_symlink,
-    .link = names_link,
-    .unlink = names_unlink,
-    .rmdir = names_rmdir,
-    .rename = names_rename,
+    .lookup = naming_lookup,
+    .forget = naming_forget,
+    .create = naming_create,
+    .mknod = naming_mknod,
+    .mkdir = naming_mkdir,
+    .symlink = naming_symlink,
+    .link = naming_link,
+    .unlink = naming_unlink,
+    .rmdir = naming_rmdir,
+    .rename = naming_rename,
     .getattr = metadata_getattr,
     .setattr = metadata_setattr,
     .readlink = metadata_readlink,
@@ -127,7 +127,7 @@ static void shed_nodes(struct fs *fs)
 
     for (size_t left = nodes_surplus(&fs->nodes); left > 0 && !fs->served; left--) {
         nodes_take_oldest(&fs->nodes, &names);
-        for (unsigned i = 0; i < names.count; i++)
+        for (unsigned i = 0; i < naming.count; i++)
             fuse_lowlevel_notify_inval_entry(fs->session, fs_node_id(fs, names.at[i].parent),
                                              names.at[i].name, strlen(names.at[i].name));
     }

@@ -44,7 +44,7 @@ static void reply_entry(fuse_req_t req, const struct fuse_entry_param *entry, in
         nodes_forget(&fs->nodes, fs_node(fs, entry->ino), 1);
 }
 
-void names_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
+void naming_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
     struct fs *fs = fs_of(req);
     struct fuse_entry_param entry;
@@ -58,7 +58,7 @@ void names_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
     reply_entry(req, &entry, error);
 }
 
-void names_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups)
+void naming_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups)
 {
     struct fs *fs = fs_of(req);
 
@@ -69,14 +69,14 @@ void names_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups)
 /* Returns a descriptor for a regular file, 0 for the other kinds, or a negative errno. */
 static int make_inode(const struct place *place, const struct birth *birth)
 {
+    if (birth->link_text)
+        return io_result(symlinkat(birth->link_text, place->parent_fd, place->name));
     switch (birth->mode & S_IFMT) {
     case S_IFREG:
         return io_result(openat(place->parent_fd, place->name,
                                 O_CREAT | O_EXCL | O_RDWR | O_NOFOLLOW | O_CLOEXEC, birth->mode));
     case S_IFDIR:
         return io_result(mkdirat(place->parent_fd, place->name, birth->mode));
-    case S_IFLNK:
-        return io_result(symlinkat(birth->link_text, place->parent_fd, place->name));
     default:
         return io_result(mknodat(place->parent_fd, place->name, birth->mode, birth->device));
     }
@@ -133,8 +133,8 @@ static int make(fuse_req_t req, fuse_ino_t parent, const char *name, const struc
     return result;
 }
 
-void names_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
-                  struct fuse_file_info *info)
+void naming_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
+                   struct fuse_file_info *info)
 {
     struct fs *fs = fs_of(req);
     struct fuse_entry_param entry;
@@ -163,17 +163,17 @@ static void make_and_reply(fuse_req_t req, fuse_ino_t parent, const char *name, 
     reply_entry(req, &entry, error);
 }
 
-void names_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t device)
+void naming_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t device)
 {
     make_and_reply(req, parent, name, (struct birth){.mode = mode, .device = device});
 }
 
-void names_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
+void naming_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
 {
     make_and_reply(req, parent, name, (struct birth){.mode = S_IFDIR | mode});
 }
 
-void names_symlink(fuse_req_t req, const char *text, fuse_ino_t parent, const char *name)
+void naming_symlink(fuse_req_t req, const char *text, fuse_ino_t parent, const char *name)
 {
     make_and_reply(req, parent, name, (struct birth){.mode = S_IFLNK, .link_text = text});
 }
@@ -189,7 +189,7 @@ static int add_link(const struct target *target, const struct place *place,
     return metadata_look_up(target->fs, place, entry);
 }
 
-void names_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t parent, const char *name)
+void naming_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t parent, const char *name)
 {
     struct fs *fs = fs_of(req);
     struct fuse_entry_param entry;
@@ -255,12 +255,12 @@ static int remove_name(struct fs *fs, fuse_ino_t parent, const char *name, int f
     return error;
 }
 
-void names_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
+void naming_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
     fuse_reply_err(req, -remove_name(fs_of(req), parent, name, 0));
 }
 
-void names_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
+void naming_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
     fuse_reply_err(req, -remove_name(fs_of(req), parent, name, AT_REMOVEDIR));
 }
@@ -310,8 +310,8 @@ static int rename_between(struct fs *fs, const struct place *from, const struct 
     return error;
 }
 
-void names_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
-                  const char *new_name, unsigned flags)
+void naming_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
+                   const char *new_name, unsigned flags)
 {
     struct fs *fs = fs_of(req);
     struct place from, to;
