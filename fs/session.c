@@ -127,7 +127,7 @@ static void shed_nodes(struct fs *fs)
 
     for (size_t left = nodes_surplus(&fs->nodes); left > 0 && !fs->served; left--) {
         nodes_take_oldest(&fs->nodes, &names);
-        for (unsigned i = 0; i < naming.count; i++)
+        for (unsigned i = 0; i < names.count; i++)
             fuse_lowlevel_notify_inval_entry(fs->session, fs_node_id(fs, names.at[i].parent),
                                              names.at[i].name, strlen(names.at[i].name));
     }
