@@ -110,8 +110,8 @@ static int serve(const struct request *request, int ready_fd)
                                     .mounted = true,
                                     .mount_point = request->point.text};
     int error = batcher_open(&batcher, &batching);
-    if (!error && (error = cache_open(&cache, volume, batcher, &caching)))
-        log_errno(error, "cannot serve %s", volume->path);
+    if (!error)
+        error = cache_open(&cache, volume, batcher, &caching);
     if (!error)
         error = fs_mount(&fs, volume, batcher, cache, &options->fs);
     if (!error) {
