@@ -136,6 +136,9 @@ static void explain(const struct plan *plan, const char *path, const struct find
         log_error("%s: %s", path, error_text(finding->error));
     else if (finding->differs && plan->task == TASK_SCAN)
         log_warning("%s differs from %s, and was left as it is", path, finding->differs);
+    else if (plan->task == TASK_ACCEPT && !finding->altered)
+        log_error("%s cannot be accepted, since parts cannot be read; repair or overwrite it",
+                  path);
     else if (plan->task == TASK_LIST && finding->status == STATUS_CHANGED)
         log_warning("%s was changed outside the mount; its present content is listed", path);
     else if (plan->task == TASK_LIST && status_is_damage(finding->status))

@@ -179,7 +179,8 @@ vanish, or are written while they are being recorded, are counted as skipped.
 
 *accept*
 	Takes the present content of each _FILE_ as right. It takes no directories.
-	Like *repair*, it is for the file's owner and root.
+	Like *repair*, it is for the file's owner and root. An encrypted page that
+	is damaged has no content to accept: repair or overwrite the file.
 
 *forget*
 	Removes all that *sumfs* stored from a plain, unmounted volume; _DIR_ must

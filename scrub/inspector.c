@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/log.h"
 #include "base/util.h"
 #include "scrub/interrupt.h"
 #include "scrub/shatag.h"
@@ -88,7 +87,7 @@ static void take_result(struct job *job, struct pass_result result)
     struct finding *finding = &job->ticket->finding;
     enum task task = inspector->plan->task;
 
-    finding->altered = result.recorded || task == TASK_ACCEPT;
+    finding->altered = result.recorded || (task == TASK_ACCEPT && result.status == STATUS_OK);
     if (task == TASK_REPAIR && status_is_damage(result.status)) {
         repair_file(&job->subject, &inspector->copy, job->ticket->path + job->base_bytes, &result);
         finding->altered = !status_is_damage(result.status);
@@ -227,9 +226,7 @@ int inspector_start(struct inspector *inspector)
     struct pool *pool = inspector->pool;
     int error = pool ? 0 : pool_open(&pool, inspector->plan->threads, &interrupt_cancel);
 
-    if (error)
-        log_errno(error, "cannot start %u threads", inspector->plan->threads);
-    else
+    if (!error)
         inspector->pool = pool;
     return error;
 }

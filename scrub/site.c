@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -14,6 +15,9 @@
 
 /* Beyond this many, sites that are not in use are closed. */
 #define KEPT_SITES 8
+
+/* A cache needs a volume. For files below no root, that is a directory that is sure to be none. */
+#define NO_VOLUME "/proc"
 
 /* Hides the passphrase file from volume_open, which would refuse a plain volume for it. */
 struct lenient_source {
@@ -121,13 +125,15 @@ static int open_local(struct sites *sites, struct site *site, int fd, unsigned f
 {
     struct lenient_source lenient = {{.read = read_real_source}, &sites->passphrase};
     struct cache_options options = {.algs = site->algs, .block_shift = BLOCK_DEFAULT_SHIFT};
+    bool strict = (flags & SITE_NAMED) && sites->passphrase.file;
     /* A back end that cannot start must not leave a new root behind. */
     int error = flags & SITE_CREATE ? need_batcher(sites, false) : 0;
 
     if (!error)
-        error = volume_open(&site->volume, io_path(fd).text,
+        error = volume_open(&site->volume,
+                            site->kind == SITE_BARE && !strict ? NO_VOLUME : io_path(fd).text,
                             site->writer ? VOLUME_COMMAND : VOLUME_READ,
-                            flags & SITE_NAMED ? &sites->passphrase : &lenient.source);
+                            strict ? &sites->passphrase : &lenient.source);
     if (!error)
         error = need_batcher(sites, site->volume->key != NULL);
     if (error)
@@ -243,12 +249,20 @@ static struct site *mount_site(struct sites *sites, struct inode directory, unsi
     return site;
 }
 
+static bool counts_as_root(int fd, unsigned flags)
+{
+    if (!volume_is_root(fd))
+        return false;
+    return !(flags & SITE_OPTIONAL) || faccessat(fd, VOLUME_META, R_OK | X_OK, AT_EACCESS) == 0 ||
+           getxattr(io_link(fd).path, VOLUME_ENCRYPTED_ATTRIBUTE, NULL, 0) >= 0;
+}
+
 static struct site *unmounted_site(struct sites *sites, struct inode directory, unsigned flags)
 {
     struct inode above;
 
     for (bool more = site_start_climb(&above, directory.fd); more; more = site_climb(&above))
-        if (known_site(sites, SITE_VOLUME, above.key) || volume_is_root(above.fd)) {
+        if (known_site(sites, SITE_VOLUME, above.key) || counts_as_root(above.fd, flags)) {
             struct site *site = local_site(sites, SITE_VOLUME, above, flags & ~SITE_CREATE);
 
             close(above.fd);

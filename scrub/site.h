@@ -53,6 +53,8 @@ struct sites {
 #define SITE_CREATE 2U
 /* The user named it, so a passphrase file is an error if it turns out to be plain. */
 #define SITE_NAMED 4U
+/* A plain volume whose .sumfs is closed to the caller counts as no volume. */
+#define SITE_OPTIONAL 8U
 
 void sites_init(struct sites *sites);
 

@@ -53,9 +53,9 @@ static bool is_stopped(const struct survey *survey)
 
 static unsigned site_flags(const struct plan *plan)
 {
-    bool reads = plan->task == TASK_VERIFY || plan->task == TASK_COMPARE || plan->task == TASK_LIST;
-
-    return reads ? 0 : SITE_WRITE;
+    if (plan->task == TASK_COMPARE || plan->task == TASK_LIST)
+        return SITE_OPTIONAL;
+    return plan->task == TASK_VERIFY ? 0 : SITE_WRITE;
 }
 
 static void drain(struct survey *survey)
@@ -153,15 +153,14 @@ static struct site *locate(struct survey *survey, const struct place *place, con
     last->foreign = plan->task == TASK_SCAN && origin == ORIGIN_LIST &&
                     !place_is_within(fd, survey->anchor_key);
 
-    unsigned flags = last->foreign ? 0 : site_flags(plan);
+    unsigned flags = last->foreign ? SITE_OPTIONAL : site_flags(plan);
     if (origin == ORIGIN_OPERAND)
         flags |= SITE_NAMED | (plan->task == TASK_SCAN && !*place->name ? SITE_CREATE : 0);
     struct site *site = sites_find(&survey->sites, fd, flags);
     if (!site)
         return NULL;
 
-    if (site->kind == SITE_BARE && origin != ORIGIN_LIST && plan->task != TASK_COMPARE &&
-        plan->task != TASK_LIST)
+    if (site->kind == SITE_BARE && origin != ORIGIN_LIST && !(flags & SITE_OPTIONAL))
         log_error("%s is in no sumfs volume: no %s was found above it. Is the disk mounted? "
                   "`sumfs scan DIR` adopts a directory",
                   path, VOLUME_META);
