@@ -159,4 +159,4 @@ def home(request, shared_volumes, config):
         volume.call(path.mkdir)
         if request.param == "client":
             os.chown(path, user, user)
-        yield harness.Home(path, shared_volumes[0].folder(user), user)
+        yield harness.Home(path, shared_volumes[0].folder(user), user, volume)

@@ -165,6 +165,7 @@ class Home:
     path: Path
     outside: Path
     user: int
+    volume: "Volume"
 
     def sh(self, script, cwd=None, **options):
         """Runs a script there, which can use `ok FILE...` and $OUTSIDE. Returns its output."""

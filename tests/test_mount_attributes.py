@@ -152,6 +152,7 @@ def test_backing_file_carries_the_digest_but_never_a_stale_one(volume):
         file.write(b"two")
         values = [os.getxattr(volume.backing / "f", n) for n in listed(volume.backing / "f")]
         assert digest("sha1", b"one").encode() not in values
+    ok(volume.mnt / "f")
     volume.unmount()
     assert attr(volume.backing / "f", "sha1") == digest("sha1", b"onetwo")
 

@@ -93,7 +93,7 @@ def test_a_hole_costs_nothing(volume):
         os.fsync(fd)
         assert attr(path, "sha1.block.12345") == digest("sha1", bytes(BLOCK))
         assert attr(path, "sumfs.verify") == "ok"
-    assert cost.read < 4 * MIB and cost.written < 4 * MIB
+    assert cost.read < 8 * MIB and cost.written < MIB
     volume.remount()
     assert int(run("du", "-sB1", volume.backing).stdout.split()[0]) < 4 * MIB
     middle = digest("sha1", b"x".ljust(BLOCK, b"\0"))

@@ -57,6 +57,7 @@ def test_tree_goes_in_and_out_unchanged(home, copy):
         done
     """) == ""
     assert home.call(ok_tree, home.path) == 8
+    assert home.path.name not in home.volume.log
 
 
 def test_second_rsync_out_finds_nothing_to_do(home):
