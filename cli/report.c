@@ -136,6 +136,8 @@ static void explain(const struct plan *plan, const char *path, const struct find
         log_error("%s: %s", path, error_text(finding->error));
     else if (finding->differs && plan->task == TASK_SCAN)
         log_warning("%s differs from %s, and was left as it is", path, finding->differs);
+    else if (finding->status == STATUS_MISSING && strchr(" \t", path[strlen(path) - 1]))
+        log_warning("the listed name '%s' ends in a blank, which counts as part of it", path);
     else if (plan->task == TASK_ACCEPT && !finding->altered)
         log_error("%s cannot be accepted, since parts cannot be read; repair or overwrite it",
                   path);

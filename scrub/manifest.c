@@ -320,6 +320,10 @@ static bool parse_line(struct manifest_reader *reader, struct manifest_line *lin
         line->problem = "the line holds a NUL byte";
         return true;
     }
+    if (reader->number == 1 && feof(reader->stream) && strchr(text, '\r')) {
+        line->problem = "the lines end in a carriage return alone; convert them to newlines";
+        return true;
+    }
     for (; starts_with(text, UTF8_BOM); text += strlen(UTF8_BOM))
         reader->layout = LAYOUT_UNKNOWN;
     text += strspn(text, BLANKS);

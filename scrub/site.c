@@ -103,13 +103,15 @@ static void close_idle_sites(struct sites *sites)
     }
 }
 
-static int need_batcher(struct sites *sites, bool ciphers)
+static int need_batcher(struct sites *sites, bool ciphers, struct batcher **out)
 {
+    struct batcher **batcher = &sites->batchers[ciphers || sites->batchers[true]];
     struct batcher_options options = {
         .backend = sites->backend, .ciphers = ciphers, .deferred = true};
-    int error = sites->batcher ? 0 : batcher_open(&sites->batcher, &options);
+    int error = *batcher ? 0 : batcher_open(batcher, &options);
 
     sites->broken = error < 0;
+    *out = *batcher;
     return error;
 }
 
@@ -126,8 +128,9 @@ static int open_local(struct sites *sites, struct site *site, int fd, unsigned f
     struct lenient_source lenient = {{.read = read_real_source}, &sites->passphrase};
     struct cache_options options = {.algs = site->algs, .block_shift = BLOCK_DEFAULT_SHIFT};
     bool strict = (flags & SITE_NAMED) && sites->passphrase.file;
+    struct batcher *batcher;
     /* A back end that cannot start must not leave a new root behind. */
-    int error = flags & SITE_CREATE ? need_batcher(sites, false) : 0;
+    int error = flags & SITE_CREATE ? need_batcher(sites, false, &batcher) : 0;
 
     if (!error)
         error = volume_open(&site->volume,
@@ -135,10 +138,10 @@ static int open_local(struct sites *sites, struct site *site, int fd, unsigned f
                             site->writer ? VOLUME_COMMAND : VOLUME_READ,
                             strict ? &sites->passphrase : &lenient.source);
     if (!error)
-        error = need_batcher(sites, site->volume->key != NULL);
+        error = need_batcher(sites, site->volume->key != NULL, &batcher);
     if (error)
         return error;
-    error = cache_open(&site->cache, site->volume, sites->batcher, &options);
+    error = cache_open(&site->cache, site->volume, batcher, &options);
     if (error)
         log_errno(error, "%s", site->volume->path);
     else if (flags & SITE_CREATE)
@@ -155,7 +158,7 @@ static int open_mount(struct sites *sites, struct site *site, const struct contr
         log_error("%s is mounted read-only", io_path(site->mount_fd).text);
         return -EROFS;
     }
-    return need_batcher(sites, false);
+    return 0;
 }
 
 static struct site *known_site(struct sites *sites, enum site_kind kind, struct inode_key key)
@@ -298,10 +301,10 @@ void sites_close(struct sites *sites)
         next = link->next;
         close_site(sites, CONTAINER_OF(link, struct site, link));
     }
-    if (sites->batcher) {
-        batcher_status(sites->batcher, &status);
-        add_work(sites, &status, &(struct batcher_status){0});
-    }
-    batcher_close(sites->batcher);
-    sites->batcher = NULL;
+    for (size_t i = 0; i < ARRAY_LENGTH(sites->batchers); i++)
+        if (sites->batchers[i]) {
+            batcher_status(sites->batchers[i], &status);
+            add_work(sites, &status, &(struct batcher_status){0});
+            batcher_close(sites->batchers[i]);
+        }
 }

@@ -41,7 +41,8 @@ struct sites {
     struct passphrase_source passphrase;
 
     struct list all;
-    struct batcher *batcher;    /* opened with the first site */
+    /* Without and with room for ciphers. Both are open only if a plain volume was met first. */
+    struct batcher *batchers[2];
     bool broken;                /* there is no batcher, so nothing can be done */
     uint64_t failures;          /* each was logged */
     struct batcher_status work; /* of all batchers together, once the sites are closed */

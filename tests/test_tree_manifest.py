@@ -88,6 +88,7 @@ def test_missing_and_unlisted_files(archive):
     check("--ignore-missing", ".", rc=3)
     done = check("--status", rc=1)
     assert done.stdout + done.stderr == ""
+    assert "ends in a blank" in check(input=listing({"a file ": b"one"}), rc=1).stderr
     assert "no listed file was verified" in \
         check("--ignore-missing", input=listing({"gone": b""}), rc=2).stderr
 
@@ -107,7 +108,8 @@ def test_a_bad_line_is_named_and_the_rest_is_checked(archive):
 @pytest.mark.parametrize("content, cause", [
     (b"", "no checksum line"), (listing(FILES).encode("utf-16"), "UTF-16"),
     (listing(FILES).encode() + b"a" * 65537, "line 3: the line is longer than 64 KiB"),
-], ids=["empty", "UTF-16", "long line"])
+    (listing(FILES).replace("\n", "\r").encode(), "line 1: the lines end in a carriage return"),
+], ids=["empty", "UTF-16", "long line", "CR"])
 def test_an_unusable_list_is_refused(archive, content, cause):
     archive.adopt({**FILES, "list": content})
     assert cause in archive.run("verify", "--manifest", "list", cwd=archive.top, rc=2).stderr
