@@ -1,15 +1,19 @@
 """Faults that users met in other checksum tools and FUSE filesystems."""
 
+import contextlib
 import ctypes
 import json
 import mmap
 import os
 import re
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from harness import attr, digest, holds, ok, ok_tree, opened
+from harness import attr, digest, holds, ok, ok_as_stored, ok_tree, opened
 from host import GIB, MIB, USER, libc, run
 
 AWKWARD_NAMES = [os.fsdecode(name) for name in [
@@ -152,6 +156,36 @@ def test_more_files_than_descriptors(sandbox, config, owner):
     assert volume.call(ok_tree, volume.mnt) == 800
     volume.sh("rm -r *")
     assert volume.log == ""
+
+
+@pytest.mark.configs("xxhash")
+def test_renames_race_with_lookups_while_descriptors_are_scarce(sandbox, config):
+    volume = sandbox.volume(config).mount(wrapper=["prlimit", "--nofile=128:128"])
+    done = threading.Event()
+
+    def shuffle():
+        while not done.is_set():
+            for old, new in ("a", "b"), ("b/in", "out"), ("out", "b/in"), ("b", "a"):
+                (volume.mnt / old).rename(volume.mnt / new)
+
+    def work(top):
+        for number in range(150):
+            os.mkdir(f"{top}/{number}")
+            Path(f"{top}/{number}/f").write_bytes(b"%d" % number)
+            os.link(f"{top}/{number}/f", f"{top}/{number}/g")
+            os.unlink(f"{top}/{number}/f")
+        for number in range(150):
+            holds(f"{top}/{number}/g", b"%d" % number, ["sha1"])
+
+    volume.sh("mkdir -p a/in/{0,1,2}")
+    with contextlib.ExitStack() as stack:
+        fds = [stack.enter_context(opened(volume.mnt / f"a/in/{n}", os.O_PATH)) for n in range(3)]
+        pool = stack.enter_context(ThreadPoolExecutor(4))
+        stack.callback(done.set)
+        shuffler = pool.submit(shuffle)
+        list(pool.map(work, [f"/proc/self/fd/{fd}" for fd in fds]))
+    shuffler.result()
+    assert ok_tree(volume.remount().mnt, ok_as_stored) == 450
 
 
 def test_awkward_names(home):

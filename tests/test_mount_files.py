@@ -134,6 +134,7 @@ def test_zeroing_ranges(folder, sandbox, rng, how):
 def test_punched_hole_frees_space_and_is_found(folder, rng):
     path = folder / "f"
     path.write_bytes(rng.randbytes(4 * MIB))
+    sectors = path.stat().st_blocks
     run("fallocate", "--punch-hole", "-o", MIB, "-l", 2 * MIB, path)
     with opened(path) as fd:
         os.fsync(fd)
@@ -142,7 +143,7 @@ def test_punched_hole_frees_space_and_is_found(folder, rng):
         assert os.lseek(fd, 3 * MIB, os.SEEK_HOLE) == 4 * MIB
         with fails(errno.ENXIO):
             os.lseek(fd, 4 * MIB, os.SEEK_DATA)
-    wait_until(lambda: path.stat().st_blocks * 512 < 3 * MIB, "the space is free", 10)
+    wait_until(lambda: (sectors - path.stat().st_blocks) * 512 > MIB, "the space is free", 10)
 
 
 def test_copy_file_range(folder, rng):

@@ -126,6 +126,17 @@ def test_sigterm_stores_the_digests_of_an_open_file(volume, rng):
     holds(volume.mnt / "f", data)
 
 
+def test_unmount_reports_digests_that_could_not_be_stored(sandbox):
+    disk = sandbox.disk("ext4")
+    volume = sandbox.volume("xxhash", disk=disk).mount()
+    with opened(volume.mnt / "f") as fd:
+        os.write(fd, b"data")
+        disk.cut()
+    assert "Input/output error" in volume.run("unmount", volume.mnt, rc=2).stderr
+    volume.wait(rc=2)
+    assert not is_mounted(volume.mnt)
+
+
 @few
 def test_busy_mount_stays(volume):
     with opened(volume.mnt / "f") as fd:

@@ -103,6 +103,28 @@ def test_files_come_and_go_behind_the_mount(volume):
         holds(volume.mnt / name, b"outside")
 
 
+def test_reused_inode_number_brings_no_old_digest(volume):
+    for turn in range(10):
+        (volume.mnt / f"old{turn}").write_bytes(b"through the mount")
+        ok(volume.mnt / f"old{turn}")
+        (volume.backing / f"old{turn}").unlink()
+        (volume.backing / f"new{turn}").write_bytes(b"behind its back!!")
+        assert attr(volume.mnt / f"new{turn}", "sumfs.verify") == "new"
+        holds(volume.mnt / f"new{turn}", b"behind its back!!", ["sha1"])
+
+
+def test_outside_edit_just_after_a_write_is_not_damage(volume):
+    (volume.mnt / "f").write_bytes(b"through the mount")
+    with opened(volume.backing / "f") as fd:
+        os.pwrite(fd, b"edited", 0)
+    os.utime(volume.backing / "f", ns=(0, MTIME_NS))
+    for _ in range(2):
+        assert (volume.mnt / "f").read_bytes() == b"editedh the mount"
+        assert attr(volume.mnt / "f", "sha1") == digest("sha1", b"editedh the mount")
+        assert not verdict(volume).startswith("corrupt")
+        volume.remount()
+
+
 def test_write_to_a_large_new_file_does_not_read_it_all(volume, rng):
     data = rng.randbytes(32 * MIB)
     (volume.backing / "f").write_bytes(data)

@@ -102,3 +102,17 @@ def test_memory_while_writing_10_gib(volume, rng):
         assert peak_kib * KIB <= 256 * MIB
     else:
         assert resident_kib * KIB < 128 * MIB
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+@pytest.mark.configs("xxhash")
+def test_memory_while_walking_a_large_tree(sandbox, config):
+    volume = sandbox.volume(config, disk=sandbox.disk("tmpfs"))
+    for folder in range(300):
+        (volume.backing / str(folder)).mkdir()
+        for name in range(1000):
+            os.mknod(f"{volume.backing}/{folder}/{name}")
+    volume.mount()
+    assert len(run("find", volume.mnt, "-type", "f", "-empty", "-printf", ".").stdout) == 300_000
+    assert volume.sanitized or proc_number(volume.pid, "status", "VmHWM") * KIB < 128 * MIB
