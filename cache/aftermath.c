@@ -5,8 +5,8 @@
 
 #include "cache/state.h"
 
-/* Enough for every stream and the ring to work on a write of their own, while another arrives. */
-#define MAX_AFTERMATHS 4
+/* One for each thread that feeds a stream, and enough behind them that no stream runs dry. */
+#define MAX_AFTERMATHS 6
 
 struct ticket {
     struct claim claim;
@@ -116,24 +116,45 @@ static size_t submit(const struct aftermath *aftermath, const struct extent *ext
 void aftermath_begin(struct file *file, struct aftermath *aftermath)
 {
     aftermath->file = file;
+    list_init(&aftermath->link);
     pthread_mutex_lock(&file->queue_lock);
     file->aftermaths++;
+    list_append(&file->unfinished, &aftermath->link);
     pthread_mutex_unlock(&file->queue_lock);
 }
 
+static const struct aftermath *next_for_stream(struct file *file, enum digest_alg alg)
+{
+    list_for_each (link, &file->unfinished) {
+        const struct aftermath *write = CONTAINER_OF(link, struct aftermath, link);
+
+        if (write->stream_data && write->stream_offset == file->stream_turn[alg])
+            return write;
+    }
+    return NULL;
+}
+
+/*
+ * Under queue_lock. A stream is the slowest part of a write, so whichever thread feeds it goes on
+ * with other threads' writes, and the stream never stands still for a wake-up.
+ */
 static void feed_stream(const struct aftermath *aftermath, enum digest_alg alg)
 {
     struct file *file = aftermath->file;
 
-    pthread_mutex_lock(&file->queue_lock);
-    while (file->stream_turn[alg] != aftermath->stream_offset)
+    while (file->stream_busy[alg] && file->stream_turn[alg] <= aftermath->stream_offset)
         pthread_cond_wait(&file->progress, &file->queue_lock);
-    pthread_mutex_unlock(&file->queue_lock);
-    digest_stream_update(file->streams[alg], aftermath->stream_data, aftermath->stream_length);
-    pthread_mutex_lock(&file->queue_lock);
-    file->stream_turn[alg] += aftermath->stream_length;
-    pthread_cond_broadcast(&file->progress);
-    pthread_mutex_unlock(&file->queue_lock);
+    if (file->stream_busy[alg])
+        return;
+    file->stream_busy[alg] = true;
+    for (const struct aftermath *write; (write = next_for_stream(file, alg));) {
+        pthread_mutex_unlock(&file->queue_lock);
+        digest_stream_update(file->streams[alg], write->stream_data, write->stream_length);
+        pthread_mutex_lock(&file->queue_lock);
+        file->stream_turn[alg] += write->stream_length;
+        pthread_cond_broadcast(&file->progress);
+    }
+    file->stream_busy[alg] = false;
 }
 
 void file_finish_write(struct aftermath *aftermath)
@@ -147,15 +168,16 @@ void file_finish_write(struct aftermath *aftermath)
         checks += submit(aftermath, &aftermath->extents[i], checks);
         free(aftermath->extents[i].memory);
     }
+
+    pthread_mutex_lock(&file->queue_lock);
     for (int alg = 0; aftermath->stream_data && alg < DIGEST_STRONG_ALGS; alg++)
         if (file->streams[alg])
             feed_stream(aftermath, alg);
-    free(aftermath);
-
-    pthread_mutex_lock(&file->queue_lock);
+    list_remove(&aftermath->link);
     file->aftermaths--;
     pthread_cond_broadcast(&file->progress);
     pthread_mutex_unlock(&file->queue_lock);
+    free(aftermath);
 }
 
 void aftermath_submit_tail(struct file *file)

@@ -133,7 +133,8 @@ void batcher_close(struct batcher *batcher)
 void batcher_expect(struct batcher *batcher, uint64_t bytes)
 {
     if (batcher->options.backend == BACKEND_AUTO && batcher->gpu->state == GPU_UNTRIED &&
-        (batcher->expected_bytes += bytes) >= batcher->cores * START_BYTES_PER_CORE)
+        atomic_fetch_add(&batcher->expected_bytes, bytes) + bytes >=
+            batcher->cores * START_BYTES_PER_CORE)
         gpu_start(batcher->gpu);
 }
 
@@ -206,11 +207,13 @@ static struct batch_size grown(struct batch_size used, const struct batch_size *
     return used;
 }
 
-static bool has_room(const struct batch *batch, const struct batch_size *more)
+static bool has_room(const struct slot *slot, const struct batch_size *more)
 {
+    const struct batch *batch = &slot->batch;
     struct batch_size used = grown(batch->used, more);
+    size_t claims = slot->batcher->gpu->state == GPU_ACTIVE ? SLOT_CLAIMS : CPU_SLOT_CLAIMS;
 
-    return used.input_bytes <= batch->capacity.input_bytes &&
+    return used.input_bytes <= claims * CLAIM_MAX_BYTES &&
            used.output_bytes <= batch->capacity.output_bytes &&
            used.hash_jobs <= batch->capacity.hash_jobs &&
            used.cipher_jobs <= batch->capacity.cipher_jobs;
@@ -218,9 +221,9 @@ static bool has_room(const struct batch *batch, const struct batch_size *more)
 
 static bool ring_is_full(const struct batcher *batcher)
 {
-    uint64_t cpu_slots = min_u64(batcher->cores + 2, RING_SLOTS / 2);
+    uint64_t slots = batcher->gpu->state == GPU_ACTIVE ? RING_SLOTS : batcher->cores + 2;
 
-    return batcher->busy_count >= (batcher->gpu->state == GPU_ACTIVE ? RING_SLOTS : cpu_slots);
+    return batcher->busy_count >= min_u64(slots, RING_SLOTS);
 }
 
 static int begin_filling(struct batcher *batcher)
@@ -245,7 +248,7 @@ int batcher_claim(struct batcher *batcher, struct claim *claim)
     if (claim->flags & CLAIM_HERE)
         return claim_here(claim);
     pthread_mutex_lock(&batcher->lock);
-    while (!error && !(batcher->filling && has_room(&batcher->filling->batch, &claim->size))) {
+    while (!error && !(batcher->filling && has_room(batcher->filling, &claim->size))) {
         if (batcher->filling && !batcher->filling->claims)
             error = -E2BIG;
         else if (batcher->filling)
@@ -269,7 +272,7 @@ int batcher_claim(struct batcher *batcher, struct claim *claim)
         slot->batch.used = grown(slot->batch.used, &claim->size);
         slot->batch.fetch_output |= (claim->flags & CLAIM_OUTPUT) != 0;
         batcher->queue_depth++;
-        if ((claim->flags & CLAIM_URGENT) || !has_room(&slot->batch, &claim->size))
+        if ((claim->flags & CLAIM_URGENT) || !has_room(slot, &claim->size))
             slot_seal(slot);
     }
     pthread_mutex_unlock(&batcher->lock);

@@ -30,7 +30,7 @@ int cache_open(struct cache **out, struct volume *volume, struct batcher *batche
         pthread_mutex_init(&cache->commit_lock, NULL);
         pthread_mutex_init(&cache->lock, NULL);
         pthread_cond_init(&cache->commit_wanted, NULL);
-        pthread_cond_init(&cache->round_ended, NULL);
+        pthread_cond_init(&cache->round_began, NULL);
         list_init(&cache->dirty);
         list_init(&cache->idle);
         list_init(&cache->damaged);
@@ -61,6 +61,7 @@ static struct file *file_new(struct cache *cache, struct inode_key key)
     if (batcher_policy(cache->batcher) == BACKEND_CUDA)
         file->content.engine = &cache->cipher.engine;
     list_init(&file->list);
+    list_init(&file->unfinished);
     pthread_mutex_init(&file->gate, NULL);
     pthread_mutex_init(&file->queue_lock, NULL);
     pthread_cond_init(&file->progress, NULL);
@@ -99,7 +100,7 @@ int cache_close(struct cache *cache)
     int error = cache_sync(cache);
     map_clear(&cache->files, file_free);
     damage_forget_all(cache);
-    pthread_cond_destroy(&cache->round_ended);
+    pthread_cond_destroy(&cache->round_began);
     pthread_cond_destroy(&cache->commit_wanted);
     pthread_mutex_destroy(&cache->lock);
     pthread_mutex_destroy(&cache->commit_lock);
@@ -178,9 +179,8 @@ static struct file *acquire(struct cache *cache, struct inode_key key, bool crea
 {
     pthread_mutex_lock(&cache->lock);
     /* Files that await a commit hold memory and descriptors, so a slow disk slows their makers. */
-    while (create && cache->committing && cache->fresh_count >= cache->closed_limit / 2 &&
-           !map_find(&cache->files, key))
-        pthread_cond_wait(&cache->round_ended, &cache->lock);
+    while (create && cache->fresh_count >= cache->closed_limit / 2 && !map_find(&cache->files, key))
+        pthread_cond_wait(&cache->round_began, &cache->lock);
 
     struct map_link *link = map_find(&cache->files, key);
     struct file *file = link     ? CONTAINER_OF(link, struct file, link)

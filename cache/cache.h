@@ -12,6 +12,7 @@ struct cache_options {
     unsigned algs;           /* computed unasked; within DIGEST_STRONG */
     unsigned block_shift;    /* for files that get digests from now on */
     bool mounted;            /* keep closed files for a while, and log the damage that is met */
+    bool strict;             /* asking for a digest gives a new file no record */
     const char *mount_point; /* for the commands that the log suggests */
 };
 

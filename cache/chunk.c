@@ -9,9 +9,7 @@
 #define CHUNK_BYTES MIB
 
 /* A whole-file digest holds its batch for 9 ms a MiB, so on the GPU it goes in shorter chunks. */
-#ifndef CARRIED_CHUNK_BYTES
 #define CARRIED_CHUNK_BYTES (256 * KIB)
-#endif
 
 /* Under auto, a longer file gets block digests even while the CPU must compute them. */
 #define LONG_FILE_BYTES (64 * MIB)

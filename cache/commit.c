@@ -1,5 +1,6 @@
 /* The group commit: note what was written, sync once for all files, then shrink their marks. */
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -29,7 +30,7 @@ struct round {
     struct cache *cache;
     bool complete; /* waits for every file, and keeps no mark for later writes */
     size_t count;
-    struct member *members;
+    struct member *members; /* ends with one that has no file */
 };
 
 static bool lock_member(const struct round *round, struct member *member)
@@ -85,9 +86,7 @@ static void sync_all(struct round *round, bool tables)
     /* If syncfs fails, which may be another file's fault, fsync tells whose it is. */
     bool synced = round->count > FSYNC_MAX_FILES && syncfs(volume->root_fd) == 0;
 
-    for (size_t i = 0; i < round->count; i++) {
-        struct member *member = &round->members[i];
-
+    for (struct member *member = round->members; member->file; member++) {
         if (member->taking_part && !member->error)
             member->error =
                 sync_member(member, !synced || member->file->link.key.device != volume->device,
@@ -110,6 +109,8 @@ static void finish(const struct round *round, struct member *member)
     if (member->incarnation)
         file->stored.incarnation = member->incarnation;
     member->error = marks_settle(file, &marks);
+    if (member->error == -EAGAIN)
+        member->error = 0;
     member->again = marks.count && !file->crashed;
 }
 
@@ -120,12 +121,13 @@ static int conclude(struct round *round, struct member *member, bool may_retry)
     struct file *file = member->file;
     int error = file->unlinked ? 0 : member->error;
     /* Such a file can never take a record. In a mount it stays usable, and new. */
-    bool hopeless = marks_lack_room(file, error) || error == -EACCES || error == -EPERM ||
+    bool hopeless = error == MARKS_NO_ROOM || error == -EACCES || error == -EPERM ||
                     error == -ENOTSUP || error == -EROFS;
     bool excused = hopeless && cache->options.mounted;
 
     if (error && !atomic_exchange(&file->failing, true))
-        log_errno(error, "%s: cannot store its digests", io_path(file->content.inode.fd).text);
+        log_error("%s: cannot store its digests: %s", io_path(file->content.inode.fd).text,
+                  error == MARKS_NO_ROOM ? "its attributes leave no room" : strerror(-error));
     else if (!error)
         file->failing = false;
     if (error && !excused && (hopeless || !may_retry) && !cache->lost_error)
@@ -151,8 +153,7 @@ static int gather(struct round *round)
         round->members[i].file = file;
     }
     cache->fresh_count = 0;
-    cache->committing = round->members != NULL;
-    pthread_cond_broadcast(&cache->round_ended);
+    pthread_cond_broadcast(&cache->round_began);
     pthread_mutex_unlock(&cache->lock);
     return round->members ? 0 : -ENOMEM;
 }
@@ -188,11 +189,6 @@ static int run_round(struct cache *cache, bool complete)
         first_error = first_error ? first_error : error;
     }
     free(round.members);
-
-    pthread_mutex_lock(&cache->lock);
-    cache->committing = false;
-    pthread_cond_broadcast(&cache->round_ended);
-    pthread_mutex_unlock(&cache->lock);
     return first_error;
 }
 

@@ -12,13 +12,16 @@
 /* With this much free, ENOSPC for an attribute is not the disk's doing. */
 #define AMPLE_BYTES (16 * MIB)
 
-bool marks_lack_room(const struct file *file, int error)
+static int store_body(struct file *file, const struct record_body *body)
 {
+    int error = record_store(file->content.inode, &file->content.keys, body);
     struct statvfs space;
 
-    return error == -E2BIG || error == -ERANGE ||
-           (error == -ENOSPC && fstatvfs(file->content.inode.fd, &space) == 0 &&
-            space.f_bavail >= min_u64(AMPLE_BYTES / space.f_frsize, space.f_blocks / 4));
+    if (error == -ERANGE ||
+        (error == -ENOSPC && fstatvfs(file->content.inode.fd, &space) == 0 &&
+         space.f_bavail >= min_u64(AMPLE_BYTES / space.f_frsize, space.f_blocks / 4)))
+        return MARKS_NO_ROOM;
+    return error;
 }
 
 static int sync_data(struct file *file)
@@ -54,6 +57,7 @@ static int store_once(struct file *file, struct record *record, bool spill)
     bool ours = file->table && table_is_own(file->table);
     int error = 0;
 
+    entries.count = 0;
     if (ours) {
         record->external = !table_export(file->table, &entries, &record->table_id) || spill;
         uint64_t incarnation = table_incarnation(file->table);
@@ -67,11 +71,13 @@ static int store_once(struct file *file, struct record *record, bool spill)
     }
     if (error)
         return error;
+    /* After a crash in a cut, the table runs past the size, within the endless mark. */
+    entries.count = min_u64(entries.count, blocks_of(file, EVERYTHING, record->size).end);
     record_encode(&body, record, record->external ? NULL : &entries);
 
     uint64_t fingerprint = digest_xxh3(body.bytes, body.length, 0);
     if (fingerprint != file->stored.fingerprint)
-        error = record_store(file->content.inode, &file->content.keys, &body);
+        error = store_body(file, &body);
     if (error)
         return error;
     file->stored.present = true;
@@ -107,7 +113,7 @@ static int sum_outside(struct file *file, const struct ranges *marks, uint64_t *
         marked.sum = 0;
         result = survey_table(file);
         if (result == 0)
-            result = survey_marked(file, marks, &marked);
+            result = file->standing == STANDING_NEW ? -EAGAIN : survey_marked(file, marks, &marked);
     }
     *sum = file->record.sum - marked.sum;
     return result < 0 ? result : 0;
@@ -116,17 +122,22 @@ static int sum_outside(struct file *file, const struct ranges *marks, uint64_t *
 static int store(struct file *file, const struct ranges *marks, bool open)
 {
     struct record record = file->record;
-    int error = sum_outside(file, marks, &record.sum);
 
     record.open = open;
     record.marks = *marks;
+    /* An endless mark promises that the file reaches its start, which a cut may have undone. */
+    if (marks->count && marks->at[marks->count - 1].end == RANGE_ENDLESS)
+        ranges_add(&record.marks,
+                   (struct range){round_down(record.size, block_bytes(file)), RANGE_ENDLESS});
     if (marks->count)
         record.whole_algs = 0;
+
+    int error = sum_outside(file, &record.marks, &record.sum);
     if (!error && (marks->count || file->stored.bare_stale))
         error = remove_bare(file);
     if (!error)
         error = store_once(file, &record, false);
-    if (marks_lack_room(file, error) && remove_bare(file) == 0)
+    if (error == MARKS_NO_ROOM && remove_bare(file) == 0)
         error = store_once(file, &record, true);
     if (error)
         return error;
@@ -208,7 +219,7 @@ static int grow_marks(struct file *file, struct range range)
         return error;
     file->stored.marks_durable = false;
     error = store(file, &marks, true);
-    if (marks_lack_room(file, error)) {
+    if (error == MARKS_NO_ROOM) {
         log_warning("%s: its attributes leave no room for digests",
                     io_path(file->content.inode.fd).text);
         return marks_forget(file);

@@ -63,9 +63,9 @@ int mend_begin(struct mend **out, struct file *file)
 }
 
 /* A mend is no modification, so mtime goes back after each step of it. */
-static int restore_mtime(struct file *file, struct timespec mtime, int error)
+static int restore_mtime(struct file *file, int error)
 {
-    struct timespec times[2] = {{0, UTIME_OMIT}, mtime};
+    struct timespec times[2] = {{0, UTIME_OMIT}, file->true_mtime};
     int restored = io_result(futimens(file->content.inode.fd, times));
 
     state_note_change(file);
@@ -85,7 +85,6 @@ static int learn_block(struct mend *mend, uint64_t index, size_t length)
 static int mend_block(struct mend *mend, uint64_t index, size_t length)
 {
     struct file *file = mend->file;
-    struct timespec mtime = file->seen.st_mtim;
     struct content_change change = {
         .offset = block_start(file, index),
         .length = length,
@@ -113,7 +112,7 @@ static int mend_block(struct mend *mend, uint64_t index, size_t length)
         return result;
     result = content_write(&file->content, &change, mend->copy);
     mend->written += !result;
-    return restore_mtime(file, mtime, result);
+    return restore_mtime(file, result);
 }
 
 static int lock_unchanged(struct mend *mend)
@@ -162,7 +161,6 @@ int mend_feed(struct mend *mend, uint64_t offset, const void *data, size_t lengt
 static int restore_size(struct file *file)
 {
     uint64_t size = file->size, actual = content_size(&file->content, &file->seen);
-    struct timespec mtime = file->seen.st_mtim;
     struct table_totals missing = {0};
 
     if (content_stored_size(&file->content, size) == (uint64_t)file->seen.st_size)
@@ -175,7 +173,7 @@ static int restore_size(struct file *file)
         return error < 0 ? error : 0;
     if ((error = marks_open(file)))
         return error;
-    return restore_mtime(file, mtime, content_resize(&file->content, actual, size));
+    return restore_mtime(file, content_resize(&file->content, actual, size));
 }
 
 int64_t mend_end(struct mend *mend)
@@ -185,6 +183,8 @@ int64_t mend_end(struct mend *mend)
 
     if (!error && !mend->draft) {
         error = restore_size(file);
+        if (!error && !record_mtime_matches(file->true_mtime, file->seen.st_mtim))
+            error = restore_mtime(file, marks_open(file));
     } else if (!error && mend->draft_sum == file->record.sum) {
         state_replace_table(file, mend->draft);
         mend->draft = NULL;

@@ -117,7 +117,8 @@ static int plan_unknown(struct pass *pass, unsigned wanted)
     enum pass_goal goal = pass->request.goal;
 
     pass->whole_algs = wanted;
-    if (goal >= PASS_SCAN_CHANGED || (stores(pass) && file->standing == STANDING_NEW))
+    if (goal >= PASS_SCAN_CHANGED || (stores(pass) && file->standing == STANDING_NEW &&
+                                      !(goal == PASS_QUERY && file->cache->options.strict)))
         return start_draft(pass);
     pass->block_algs = 0;
     if (file->standing == STANDING_SUSPECT)
@@ -141,6 +142,9 @@ static int plan(struct pass *pass)
 
     if (!error && goal == PASS_ACCEPT)
         error = state_find_keys(file);
+    /* A pass sums every block, which says nothing of a record that knows only some. */
+    if (!error && !as_it_is && file->record.partial)
+        error = survey_suspect(file, NULL);
     if (error)
         return error;
     pass->generation = file->generation;
@@ -348,7 +352,7 @@ static int conclude(struct pass *pass)
     if (result->status != STATUS_OK) {
         result->algs &= ~pass->whole_algs;
         damage_report(file, result->damage.count ? result->damage.at[0].start : 0);
-        return 0;
+        return request->goal == PASS_ACCEPT ? survey_accept_readable(file) : 0;
     }
     /* Suspects that turned out sound have still spoilt what was computed from them. */
     if (pass->suspects.count && !(verifies(pass) && pass->guarded))

@@ -61,16 +61,14 @@ unsigned query_listed(struct file *file)
     return !can_fail || compute_whole(file, algs, NULL, &digests) == 0 ? algs : ready;
 }
 
-/* Exclusive. */
-static int block_digest(struct file *file, enum digest_alg alg, uint64_t index, uint8_t *buffer,
-                        struct digests *out)
+/* Exclusive. stored is the block's entry, or NULL if the table cannot be trusted. */
+static int block_digest(struct file *file, enum digest_alg alg, uint64_t index,
+                        const struct entry *stored, uint8_t *buffer, struct digests *out)
 {
     struct blocks block = {index, index + 1};
     size_t length = block_length(file, index, file->size);
-    struct entry entry = {0};
-    bool known = file->standing == STANDING_KNOWN && file->health == HEALTH_GOOD &&
-                 table_get(file->table, block, &entry) >= 0 &&
-                 !block_is_unknown(file, index, entry.check);
+    struct entry entry = stored ? *stored : (struct entry){0};
+    bool known = stored && !block_is_unknown(file, index, entry.check);
 
     if (known && (entry.algs & DIGEST_BIT(alg))) {
         *out = entry.strong;
@@ -107,15 +105,20 @@ static int blocks_locked(struct file *file, enum digest_alg alg, struct blocks b
     aftermath_drain(file);
 
     /* A stored digest is served unread, so the table must first add up. */
+    uint64_t generation = file->generation, count = blocks.end - blocks.first;
     int error = file->standing == STANDING_KNOWN ? survey_table(file) : 0;
     uint8_t *buffer = malloc(block_bytes(file));
+    struct entry *entries = malloc(count * sizeof(*entries));
     if (!error || error == -EBADMSG)
-        error = buffer ? 0 : -ENOMEM;
-    for (uint64_t index = blocks.first; !error && index < blocks.end; index++)
-        error = index >= div_round_up(file->size, block_bytes(file)) ? -EAGAIN
-                : is_cancelled(cancel)
-                    ? -EINTR
-                    : block_digest(file, alg, index, buffer, out + (index - blocks.first));
+        error = !buffer || !entries ? -ENOMEM : file->generation != generation ? -EAGAIN : 0;
+
+    bool trusted = !error && file->standing == STANDING_KNOWN && file->health == HEALTH_GOOD &&
+                   table_get(file->table, blocks, entries) >= 0;
+    for (uint64_t i = 0; !error && i < count; i++)
+        error = is_cancelled(cancel) ? -EINTR
+                                     : block_digest(file, alg, blocks.first + i,
+                                                    trusted ? &entries[i] : NULL, buffer, &out[i]);
+    free(entries);
     free(buffer);
     return error ? error : (int)(blocks.end - blocks.first);
 }
@@ -128,7 +131,7 @@ int query_blocks(struct file *file, enum digest_alg alg, struct blocks blocks,
 
     pthread_rwlock_wrlock(&file->lock);
     if (file->standing == STANDING_NEW && file->size <= QUICK_BYTES &&
-        cache_is_writable(file->cache)) {
+        !file->cache->options.strict && cache_is_writable(file->cache)) {
         /* It gives the file a record to keep block digests in; a failure shows again below. */
         pthread_rwlock_unlock(&file->lock);
         compute_whole(file, file->cache->options.algs, cancel, &whole);

@@ -31,8 +31,9 @@ static int check_blocks(struct file *file, struct blocks blocks, const uint8_t *
         if (index == blocks.first || at == 0) {
             int result = file->table ? table_get(file->table, page, entries + at) : -EBADMSG;
 
-            if (result < 0)
-                return result;
+            /* A page that was never written looks like one that was lost; only the sum can tell. */
+            if (result < 0 || (result == 1 && file->health != HEALTH_GOOD))
+                return result < 0 ? result : -EBADMSG;
         }
         if (!block_is_unknown(file, index, entries[at].check) &&
             entries[at].check != entry_check(buffer + block_start(file, index - blocks.first),
@@ -170,7 +171,7 @@ static uint64_t find_lost_block(struct file *file, struct range hole)
 
     if (file->standing != STANDING_KNOWN)
         return UINT64_MAX;
-    if (!file->table)
+    if (!file->table || file->health == HEALTH_BROKEN)
         return blocks.first;
     for (uint64_t index = table_next(file->table, blocks.first); index < blocks.end;
          index = table_next(file->table, index + 1)) {
@@ -216,6 +217,18 @@ int64_t file_seek(struct file *file, uint64_t offset, int whence)
 {
     pthread_rwlock_rdlock(&file->lock);
     int64_t result = seek_locked(file, offset, whence);
+    bool skips =
+        offset < file->size && result != (int64_t)(whence == SEEK_DATA ? offset : file->size);
+    bool doubtful = skips && file->standing == STANDING_KNOWN && file->health == HEALTH_UNCHECKED;
+    pthread_rwlock_unlock(&file->lock);
+    if (!doubtful)
+        return result;
+
+    /* A hole is a claim that the content is zeros, which needs a table that adds up. */
+    pthread_rwlock_wrlock(&file->lock);
+    result = file->standing == STANDING_KNOWN ? survey_table(file) : 0;
+    if (!result || result == -EBADMSG)
+        result = seek_locked(file, offset, whence);
     pthread_rwlock_unlock(&file->lock);
     return result;
 }

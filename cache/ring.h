@@ -10,14 +10,12 @@
 
 /*
  * A kernel needs 0.6 ms for 64 KiB blocks however few they are, so filling the bus takes about
- * 60 MB in flight. 32 is as many streams as the hardware runs apart.
+ * 60 MB in flight. CUDA runs 8 streams apart, and each further one would add 30 ms to its start, so
+ * the batches are few and large. The CPU fills only the start of each, which suits its cache.
  */
-#ifndef RING_SLOTS
-#define RING_SLOTS 32
-#endif
-#ifndef SLOT_CLAIMS
-#define SLOT_CLAIMS 2
-#endif
+#define RING_SLOTS 16
+#define SLOT_CLAIMS 6
+#define CPU_SLOT_CLAIMS 2
 
 /* A batch with the thread that runs it. All fields are under the batcher's lock. */
 struct slot {

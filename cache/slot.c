@@ -1,5 +1,6 @@
 /* Runs one batch at a time, on the GPU or the CPU, and delivers the results. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/util.h"
@@ -132,6 +133,8 @@ void slot_watch(struct slot *slot, uint64_t now_ns)
     heir->hashed_bytes = slot->hashed_bytes;
     list_append(&batcher->busy, &heir->link);
     slot_seal(heir);
+    explicit_bzero(slot->batch.cipher_jobs,
+                   slot->batch.used.cipher_jobs * sizeof(struct cipher_job));
     slot->hung = true;
     list_append(&batcher->hung, &slot->link);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/log.h"
 #include "cache/state.h"
 
 static bool same_time(struct timespec a, struct timespec b)
@@ -91,27 +92,44 @@ void state_classify(struct file *file)
         file->standing = file->size == record->size ? STANDING_SUSPECT : STANDING_CHANGED;
 }
 
+/* Whether the first page that is no hole passes its tag under these keys. */
+static bool opens_with(const struct file *file, const struct file_keys *keys)
+{
+    struct content content = {.inode = file->content.inode, .keys = *keys};
+    uint8_t byte;
+
+    return content_read(&content, &byte, 1, content_seek(&content, 0, SEEK_DATA)) == 1;
+}
+
 int state_find_keys(struct file *file)
 {
     const struct master_key *master = file->cache->volume->key;
-    struct file_keys *keys = &file->content.keys;
+    uint64_t stored_size = (uint64_t)file->seen.st_size;
+    struct file_keys *keys = &file->content.keys, others = {0};
+    int fd = file->content.inode.fd;
     uint8_t id[FILE_ID_BYTES];
 
-    if (!master)
+    if (!master || (keys->secret && pages_carry_id(fd, stored_size, keys->id)))
         return 0;
 
-    bool found = pages_find_id(file->content.inode.fd, (uint64_t)file->seen.st_size, id) == 0;
-    if (keys->secret && (!found || memcmp(id, keys->id, sizeof(id)) == 0))
-        return 0;
+    bool found = pages_find_id(fd, stored_size, id) == 0;
+    if (!keys->secret)
+        return keys_derive(keys, master, found ? id : NULL);
 
-    /* The record and the table were another file's. */
-    int error = marks_forget(file);
-    if (error)
-        return error;
-    state_replace_table(file, NULL);
-    file->standing = STANDING_NEW;
-    file->crashed = false;
-    return keys_derive(keys, master, found ? id : NULL);
+    /* The record and the table go only if the content is provably another file's. */
+    int error = found ? keys_derive(&others, master, id) : 0;
+    if (found && !error && opens_with(file, &others) && !(error = marks_forget(file))) {
+        state_replace_table(file, NULL);
+        file->standing = STANDING_NEW;
+        file->crashed = false;
+        file->generation++;
+        keys_clear(keys);
+        *keys = others;
+        state_classify(file);
+        return 0;
+    }
+    keys_clear(&others);
+    return error;
 }
 
 int state_restart(struct file *file, bool partial)
@@ -171,6 +189,8 @@ static int find_record(struct file *file, struct found_record *found)
                             &found->record, &found->entries);
     if (error) {
         keys_clear(&found->keys);
+        if (error == -EBADMSG && file->cache->options.mounted)
+            log_warning("%s: its record is damaged", io_path(file->content.inode.fd).text);
         return error == -EBADMSG ? -ENODATA : error;
     }
     record_encode(&body, &found->record, found->record.external ? NULL : &found->entries);
@@ -178,10 +198,24 @@ static int find_record(struct file *file, struct found_record *found)
     return 0;
 }
 
-static void believe(struct file *file, const struct found_record *found)
+/* Takes over the keys, also on failure. */
+static int believe(struct file *file, struct found_record *found)
 {
     struct table_home home = state_home(file);
+    struct file_keys old_keys = file->content.keys;
+    struct table *table = NULL;
 
+    /* The old table reads the keys too, until nothing is pending. */
+    aftermath_drain(file);
+    file->content.keys = found->keys;
+    int error = table_load(&table, &home, &found->record, &found->entries);
+    file->content.keys = old_keys;
+    /* A lost table is rebuilt when it is needed, but a lack of descriptors must not pass for that.
+     */
+    if (error && error != -EBADMSG) {
+        keys_clear(&found->keys);
+        return error;
+    }
     state_unload(file, false);
     file->content.keys = found->keys;
     file->record = found->record;
@@ -192,13 +226,15 @@ static void believe(struct file *file, const struct found_record *found)
     file->stored.present = true;
     file->stored.fingerprint = found->fingerprint;
     file->stored.sum_outside = found->record.sum;
-    /* A table that cannot be had is rebuilt when it is needed. */
-    if (table_load(&file->table, &home, &found->record, &found->entries) == 0)
-        file->stored.incarnation = table_incarnation(file->table);
+    file->table = table;
+    file->stored.incarnation = table ? table_incarnation(table) : 0;
+    file->true_mtime =
+        file->record.open && !file->crashed ? file->record.mtime : file->seen.st_mtim;
     if (file->record.open)
         follow_open_record(file);
     if (file->record.open && !file->crashed)
         cache_set_dirty(file);
+    return 0;
 }
 
 static int look(struct file *file, struct stat *st)
@@ -220,9 +256,10 @@ int state_load(struct file *file, bool created)
     created = created && file->seen.st_size == 0;
     error = created ? -ENODATA : find_record(file, &found);
     if (!error) {
-        believe(file, &found);
+        error = believe(file, &found);
     } else if (error == -ENODATA) {
         file->record.block_shift = file->cache->options.block_shift;
+        file->true_mtime = file->seen.st_mtim;
         file->stored.bare_absent = created;
         error = state_find_keys(file);
     }
@@ -253,8 +290,8 @@ static int follow_stored_record(struct file *file)
         keys_clear(&found.keys);
         return 0;
     }
-    believe(file, &found);
-    return 1;
+    error = believe(file, &found);
+    return error ? error : 1;
 }
 
 static bool is_edited(const struct stat *before, const struct stat *after)
@@ -286,6 +323,8 @@ int state_refresh(struct file *file)
         file->seen = before;
     if (result < 0 || !(edited || result))
         return result;
+    if (!result)
+        file->true_mtime = file->seen.st_mtim;
     file->generation++;
     file->present_algs = 0;
     state_classify(file);
@@ -297,6 +336,7 @@ int state_note_change(struct file *file)
     int error = look(file, &file->seen);
 
     guise_reset(file->link.key);
+    file->true_mtime = file->seen.st_mtim;
     if (file->standing == STANDING_KNOWN) {
         file->record.mtime = file->seen.st_mtim;
         cache_set_dirty(file);

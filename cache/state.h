@@ -34,12 +34,12 @@ struct cache {
     pthread_t committer;
 
     pthread_mutex_t lock;
-    pthread_cond_t commit_wanted, round_ended;
+    pthread_cond_t commit_wanted, round_began;
     struct map files;
     struct list dirty, idle; /* idle: clean and unused, oldest first */
     unsigned idle_count;
     unsigned fresh_count; /* made dirty since the last round began */
-    bool committing, closing;
+    bool closing;
     struct list damaged;
     atomic_size_t damaged_count;
 };
@@ -103,7 +103,8 @@ struct file {
      */
     struct record record;
     bool crashed;
-    struct table *table; /* NULL if lost. Replaced only when nothing is pending. */
+    struct timespec true_mtime; /* differs from the file's only after a mend was cut short */
+    struct table *table;        /* NULL if lost. Replaced only when nothing is pending. */
     enum health health;
     unsigned lacking;    /* as in table_totals, at the last check */
     uint64_t generation; /* counts changes of content */
@@ -116,10 +117,12 @@ struct file {
 
     pthread_mutex_t queue_lock;
     pthread_cond_t progress;
+    struct list unfinished; /* aftermaths */
     unsigned aftermaths;
     unsigned pending; /* claims that will touch the table */
     struct digest_stream *streams[DIGEST_STRONG_ALGS];
-    uint64_t stream_turn[DIGEST_STRONG_ALGS]; /* the offset whose writer may feed the stream */
+    uint64_t stream_turn[DIGEST_STRONG_ALGS]; /* the bytes that the stream has had */
+    bool stream_busy[DIGEST_STRONG_ALGS];
 };
 
 static inline bool cache_is_writable(const struct cache *cache)
@@ -197,18 +200,19 @@ void state_replace_table(struct file *file, struct table *table);
 /* marks.c: exclusive. */
 /* Makes the stored record fit for a change of mtime. */
 int marks_open(struct file *file);
-/* Makes it fit, durably, for a change of these bytes. An endless range allows a change of size. */
+/* Makes it fit, durably, for a change of these bytes. An endless range allows a change of size.
+ * -EAGAIN: the file has turned out to be new. */
 int marks_cover(struct file *file, struct range range);
 /* Removes it, durably. */
 int marks_forget(struct file *file);
 /* Stores the record with these marks, after the data and the table outside them were synced. */
 int marks_settle(struct file *file, const struct ranges *marks);
 int marks_flush_table(struct file *file);
-/* Whether a failure to store means that the file's own attributes leave no room. */
-bool marks_lack_room(const struct file *file, int error);
+/* The error of these when the file's own attributes leave no room, as opposed to a full disk. */
+#define MARKS_NO_ROOM (-E2BIG)
 
 /* commit.c */
-void *commit_loop(void *cache);
+void *commit_loop(void *context);
 
 /* survey.c: exclusive. */
 /* Computes the entries of a range from the content, into an empty range of the table if given. */
@@ -223,6 +227,8 @@ int survey_suspect(struct file *file, const struct cancel *cancel);
 void survey_conclude(struct file *file, bool same);
 /* Logs that content is about to pass although no digest vouches for it. */
 void survey_log_exception(struct file *file);
+/* For content with blocks that cannot be read, whose table is lost too: records the others. */
+int survey_accept_readable(struct file *file);
 /* Readies the digests for a change: takes the file in, recovers from a crash, owns the table. */
 int survey_for_change(struct file *file);
 
@@ -257,6 +263,7 @@ struct extent {
 };
 
 struct aftermath {
+    struct list link;
     struct file *file;
     unsigned block_shift;
     uint32_t generation;

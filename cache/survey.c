@@ -187,6 +187,22 @@ void survey_conclude(struct file *file, bool same)
         file->record.mtime = file->seen.st_mtim;
 }
 
+/* The content's sum over just those blocks that a partial record knows. */
+static int survey_known_blocks(struct file *file, uint64_t *sum, const struct cancel *cancel)
+{
+    uint64_t end = blocks_of(file, EVERYTHING, file->size).end;
+    struct entry entry;
+    int error = 0;
+
+    for (uint64_t index = table_next(file->table, 0); !error && index < end;
+         index = table_next(file->table, index + 1))
+        if (table_get(file->table, (struct blocks){index, index + 1}, &entry) >= 0 && entry.check)
+            error = survey_range(
+                file, (struct range){block_start(file, index), block_start(file, index + 1)}, NULL,
+                sum, cancel);
+    return error;
+}
+
 int survey_suspect(struct file *file, const struct cancel *cancel)
 {
     uint64_t sum = 0;
@@ -194,7 +210,9 @@ int survey_suspect(struct file *file, const struct cancel *cancel)
     if (file->standing != STANDING_SUSPECT)
         return 0;
 
-    int error = survey_range(file, EVERYTHING, NULL, &sum, cancel);
+    int error = file->record.partial && file->table
+                    ? survey_known_blocks(file, &sum, cancel)
+                    : survey_range(file, EVERYTHING, NULL, &sum, cancel);
     if (!error)
         survey_conclude(file, sum == file->record.sum);
     return error;
@@ -219,6 +237,22 @@ static int take_in(struct file *file)
     if (file->standing == STANDING_CHANGED)
         survey_log_exception(file);
     if ((error = state_restart(file, true)) || file->size > TAKE_IN_BYTES)
+        return error;
+    error = survey_range(file, EVERYTHING, file->table, &file->record.sum, NULL);
+    file->record.partial = error != 0;
+    return error;
+}
+
+int survey_accept_readable(struct file *file)
+{
+    /* While the table is whole, it lets the good blocks through, and a copy can mend the rest. */
+    int error = file->standing == STANDING_KNOWN ? survey_table(file) : 0;
+
+    if (error != -EBADMSG || (error = marks_forget(file)))
+        return error;
+    survey_log_exception(file);
+    file->size = content_size(&file->content, &file->seen);
+    if ((error = state_restart(file, true)))
         return error;
     error = survey_range(file, EVERYTHING, file->table, &file->record.sum, NULL);
     file->record.partial = error != 0;

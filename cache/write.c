@@ -105,7 +105,7 @@ static int enter(struct file *file, struct aftermath *aftermath, struct extent e
     extent.length = round_down(extent.length, block);
     if (!extent.length)
         return 0;
-    for (uint64_t i = 0; i < extent.length / block; i++)
+    for (uint64_t i = 0; i < count && i * block < extent.length; i++)
         aftermath->checks[aftermath->check_count++] = entries[i].check;
     if (memory) {
         extent.memory = *memory;
@@ -139,11 +139,28 @@ static int enter_all(struct file *file, struct edit *edit, uint64_t old_size)
     return error;
 }
 
-/* After a change that stopped halfway, only the backing file can tell what is there. */
-static int enter_from_disk(struct file *file, struct range range)
+/* Whether the old bytes of a block were checked for this edit, or there were none to check. */
+static bool is_vouched_for(struct file *file, const struct edit *edit, uint64_t index)
 {
-    int error = table_clear(file->table, blocks_of(file, range, file->size), &file->record.sum);
+    struct entry entry;
 
+    for (unsigned i = 0; i < edit->edge_count; i++)
+        if (edit->edges[i].index == index)
+            return true;
+    return table_get(file->table, (struct blocks){index, index + 1}, &entry) >= 0 && !entry.check;
+}
+
+/* After a write that stopped at end, only the backing file can tell what is there. */
+static int enter_from_disk(struct file *file, const struct edit *edit, uint64_t old_size,
+                           uint64_t end)
+{
+    struct range range = {min_u64(edit->range.start, old_size), end};
+
+    if (end % block_bytes(file) && end < old_size &&
+        !is_vouched_for(file, edit, end / block_bytes(file)))
+        return -EBADMSG;
+
+    int error = table_clear(file->table, blocks_of(file, range, file->size), &file->record.sum);
     return error ? error : survey_range(file, range, file->table, &file->record.sum, NULL);
 }
 
@@ -190,15 +207,15 @@ static int64_t apply(struct file *file, struct edit *edit)
     int error = marks_cover(file, marked);
     if (error)
         return error;
-    /* Marking may have found the table of a partial record lost. */
-    if (file->standing != STANDING_KNOWN)
-        return -EAGAIN;
     error = edit->data      ? content_write(&file->content, &change, edit->data)
             : change.length ? content_zero(&file->content, &change, edit->zero_mode)
                             : content_resize(&file->content, old_size, edit->new_size);
     state_note_change(file);
-    /* Only a cut can fail halfway with nothing done: its last cipher page is written afterwards. */
-    if (error && !change.done && file->seen.st_size >= stored_size)
+    /* Zeroing and cutting can fail halfway without saying how far they came. */
+    bool untouched = edit->data      ? !change.done
+                     : change.length ? error == -EOPNOTSUPP && !change.done
+                                     : file->seen.st_size >= stored_size;
+    if (error && untouched)
         return error;
 
     file->generation++;
@@ -210,17 +227,17 @@ static int64_t apply(struct file *file, struct edit *edit)
         file->size = file->record.size = edit->new_size;
         if (enter_all(file, edit, old_size) < 0)
             give_up_marked(file);
-    } else if (change.done) {
+    } else if (edit->data) {
         uint64_t end = change.offset + change.done;
 
         file->size = file->record.size = max_u64(old_size, end);
-        if (enter_from_disk(file, (struct range){min_u64(change.offset, old_size), end}) < 0)
+        if (enter_from_disk(file, edit, old_size, end) < 0)
             give_up_marked(file);
     } else {
         give_up_marked(file);
         state_classify(file);
     }
-    return error && !(edit->data && change.done) ? error : (int64_t)change.done;
+    return error && !edit->data ? error : (int64_t)change.done;
 }
 
 /* shape fills in the edit for the file's present size, and returns whether there is one to make. */
@@ -360,7 +377,10 @@ int file_allocate(struct file *file, int mode, uint64_t offset, uint64_t length)
     if (mode & ~(zero_mode | FALLOC_FL_KEEP_SIZE))
         return -EOPNOTSUPP;
 
-    int error = zero_mode ? change_now(file, zero_mode, shape_zero, range) : 0;
+    /* With the space reserved first, a full disk refuses the zeroing before it begins. */
+    int error = zero_mode == FALLOC_FL_ZERO_RANGE ? allocate(file, range, 0) : 0;
+    if (!error && zero_mode)
+        error = change_now(file, zero_mode, shape_zero, range);
     if (!error)
         error = allocate(file, range, zero_mode);
     if (!error && !(mode & FALLOC_FL_KEEP_SIZE))
@@ -380,6 +400,8 @@ int file_set_times(struct file *file, const struct timespec times[2])
         error = io_result(futimens(file->content.inode.fd, times));
     if (!error)
         error = state_note_change(file);
+    if (!error && file->standing != STANDING_KNOWN)
+        state_classify(file);
     pthread_rwlock_unlock(&file->lock);
     return error;
 }

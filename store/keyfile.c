@@ -2,6 +2,7 @@
 
 #include <argon2.h>
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/xattr.h>
@@ -51,16 +52,19 @@ struct workspace {
     uint8_t file[KEYFILE_BYTES];
 };
 
-static bool has_file(const struct volume *volume, const char *name)
+static bool has_file(int root_fd, const char *name)
 {
-    return faccessat(volume->meta_fd, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    char path[32];
+
+    snprintf(path, sizeof(path), VOLUME_META "/%s", name);
+    return faccessat(root_fd, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-bool keyfile_expected(const struct volume *volume)
+bool keyfile_expected(int root_fd)
 {
-    return has_file(volume, copy_names[0]) || has_file(volume, copy_names[1]) ||
-           has_file(volume, MARKER_NAME) ||
-           fgetxattr(volume->root_fd, VOLUME_ENCRYPTED_ATTRIBUTE, NULL, 0) >= 0;
+    return has_file(root_fd, copy_names[0]) || has_file(root_fd, copy_names[1]) ||
+           has_file(root_fd, MARKER_NAME) ||
+           getxattr(io_link(root_fd).path, VOLUME_ENCRYPTED_ATTRIBUTE, NULL, 0) >= 0;
 }
 
 static const char *read_copy(struct volume *volume, const char *name, struct copy *copy)
@@ -150,8 +154,14 @@ int keyfile_unlock(struct volume *volume, const struct passphrase_source *source
     if (error)
         goto out;
     memcpy(volume->key->bytes, work->file + AT_KEY, GCM_KEY_BYTES);
-    if (!alike)
+    if (!alike && try_copy(work, &copies[1]) == 0 &&
+        CRYPTO_memcmp(volume->key->bytes, work->file + AT_KEY, GCM_KEY_BYTES) != 0) {
+        log_error("%s: %s/%s and %s hold different keys; move away the one that does not belong",
+                  volume->path, VOLUME_META, copy_names[0], copy_names[1]);
+        error = -ENOKEY;
+    } else if (!alike) {
         warn_about_copies(volume, copies);
+    }
 out:
     secret_free(work);
     return error;
@@ -203,6 +213,8 @@ int keyfile_store(struct volume *volume, const struct passphrase *passphrase)
 
 int keyfile_create(struct volume *volume, const struct passphrase *passphrase)
 {
+    /* A backup made with git must not leave out the key. */
+    static const char ignore[] = "*\n!key\n!key.copy\n!" MARKER_NAME "\n";
     static const char marker[] = "Nothing in this volume can be read without key or key.copy.\n";
 
     if (!(volume->key = secret_new(sizeof(*volume->key))))
@@ -213,6 +225,8 @@ int keyfile_create(struct volume *volume, const struct passphrase *passphrase)
         log_error("OpenSSL has no random bytes");
     if (!error)
         error = keyfile_store(volume, passphrase);
+    if (!error)
+        error = replace_file(volume, VOLUME_IGNORE_NAME, ignore, sizeof(ignore) - 1);
     if (!error)
         error = replace_file(volume, MARKER_NAME, marker, sizeof(marker) - 1);
     if (error)

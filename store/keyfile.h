@@ -4,8 +4,8 @@
 
 #include "store/volume.h"
 
-/* Whether the volume shows any sign of being encrypted, even if its key file is gone. */
-bool keyfile_expected(const struct volume *volume);
+/* Whether a directory shows any sign of being an encrypted volume, even if its key is gone. */
+bool keyfile_expected(int root_fd);
 
 /* Sets volume->key. It asks for the passphrase only once it has found a usable copy. */
 int keyfile_unlock(struct volume *volume, const struct passphrase_source *source);

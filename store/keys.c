@@ -18,22 +18,21 @@
 #define FILE_KEYS_LABEL "sumfs 1 file keys"
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
-static bool heap_is_locked;
 
 static void start_heap(void)
 {
-    heap_is_locked = prctl(PR_SET_DUMPABLE, 0) == 0 &&
-                     CRYPTO_secure_malloc_init(SECURE_HEAP_BYTES, sizeof(struct file_secret)) == 1;
+    prctl(PR_SET_DUMPABLE, 0);
+    /* Containers often allow only 64 KiB, which is no reason to deny people their files. */
+    if (CRYPTO_secure_malloc_init(SECURE_HEAP_BYTES, sizeof(struct file_secret)) != 1)
+        log_warning("cannot lock keys in memory, so they may reach swap; raise `ulimit -l`");
 }
 
 void *secret_new(size_t bytes)
 {
     pthread_once(&once, start_heap);
 
-    void *secret = heap_is_locked ? OPENSSL_secure_zalloc(bytes) : NULL;
-    if (!heap_is_locked)
-        log_error("cannot lock memory for keys: ulimit -l must be 8192 or more");
-    else if (!secret)
+    void *secret = OPENSSL_secure_zalloc(bytes);
+    if (!secret)
         log_error("out of locked memory for keys: too many files are open");
     return secret;
 }

@@ -1,4 +1,4 @@
-/* While a writer holds the lock, the file says "mount PID PATH" or "command PID PATH". */
+/* While a mount holds the lock, the file says "mount PID PATH". Commands leave it as it is. */
 #include "store/lock.h"
 
 #include <fcntl.h>
@@ -19,7 +19,6 @@
 
 struct note {
     char text[PATH_MAX + 32];
-    bool mount;
     pid_t pid;
     const char *path;
 };
@@ -33,7 +32,6 @@ static bool read_note(int fd, struct note *note)
     const char *at = strchr(note->text, ' ');
     if (!at++ || !text_decimal(&at, &pid) || *at != ' ' || !pid || pid > INT_MAX)
         return false;
-    note->mount = note->text[0] == 'm';
     note->pid = (pid_t)pid;
     note->path = at + 1;
     return true;
@@ -85,7 +83,7 @@ static int wait_for_lock(int fd, const char *volume_path, int operation)
             log_error("%s is already mounted at %s", volume_path, mount.point);
             return -EBUSY;
         }
-        if (known && note.mount) {
+        if (known) {
             deadline = clock_now_ns() + GRACE_NS;
         } else if (clock_now_ns() > deadline) {
             log_error("%s is in use by another sumfs command", volume_path);
@@ -101,20 +99,18 @@ int lock_take(int fd, const char *volume_path, enum volume_use use)
     int error = wait_for_lock(fd, volume_path, use == VOLUME_READ ? LOCK_SH : LOCK_EX);
     struct note note;
 
-    if (error || use == VOLUME_READ)
+    if (error || use != VOLUME_MOUNT)
         return error;
 
     /* Written over the old note, which needs no new space. A volume works without one. */
-    snprintf(note.text, sizeof(note.text), "%s %d %s", use == VOLUME_MOUNT ? "mount" : "command",
-             getpid(), volume_path);
+    snprintf(note.text, sizeof(note.text), "mount %d %s", getpid(), volume_path);
     io_write_at(fd, note.text, strlen(note.text) + 1, 0, NULL);
     return 0;
 }
 
-void lock_sign_off(int fd, bool settled)
+void lock_sign_off(int fd)
 {
-    if (settled)
-        io_write_at(fd, "free", sizeof("free"), 0, NULL);
+    io_write_at(fd, "free", sizeof("free"), 0, NULL);
 }
 
 bool lock_was_settled(const char *volume_path, pid_t pid)

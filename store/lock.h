@@ -20,8 +20,8 @@ bool lock_find_mount(pid_t pid, const char *backing, const char *point, struct l
 /* Waits while the holder is unmounting. Otherwise logs who holds it, and returns -EBUSY. */
 int lock_take(int fd, const char *volume_path, enum volume_use use);
 
-/* A writer's last word, for lock_was_settled. */
-void lock_sign_off(int fd, bool settled);
+/* A mount's last word, once every digest is stored. */
+void lock_sign_off(int fd);
 
 /* Whether the mount daemon with this pid, now gone, stored everything. */
 bool lock_was_settled(const char *volume_path, pid_t pid);

@@ -251,9 +251,12 @@ int pages_zero(const struct content *content, struct content_change *change, int
         step.offset = at;
         if (at % PAGE_BYTES == 0 && at < holes_end) {
             step.length = holes_end - at;
-            error = io_result(fallocate(content->inode.fd, mode | FALLOC_FL_KEEP_SIZE,
-                                        (off_t)pages_stored_size(at),
-                                        (off_t)pages_stored_size(step.length)));
+            error = io_result(
+                fallocate(content->inode.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                          (off_t)pages_stored_size(at), (off_t)pages_stored_size(step.length)));
+            /* Not every filesystem has ZERO_RANGE, and by now the first page may have changed. */
+            if (!error && mode == FALLOC_FL_ZERO_RANGE)
+                error = content_allocate(content, (struct range){at, holes_end}, 0);
         } else {
             step.length = part_of_page(at / PAGE_BYTES, at, end).end - at;
             error = pages_write(content, &step, zeros);
@@ -298,21 +301,42 @@ static bool read_head(int fd, uint64_t stored_offset, uint8_t head[AT_CIPHERTEXT
            load_le(head + AT_VERSION, 2) == VERSION;
 }
 
+/* Reads the head of the next page that has one, and moves *at past that page. */
+static bool next_head(int fd, uint64_t *at, uint64_t stored_size, uint8_t head[AT_CIPHERTEXT])
+{
+    while ((*at = io_next_data(fd, *at)) < stored_size) {
+        uint64_t start = round_down(*at, PAGE_STORED_BYTES);
+
+        *at = start + PAGE_STORED_BYTES;
+        if (read_head(fd, start, head))
+            return true;
+    }
+    *at = stored_size;
+    return false;
+}
+
 int pages_find_id(int fd, uint64_t stored_size, uint8_t id[FILE_ID_BYTES])
 {
     uint8_t heads[3][AT_CIPHERTEXT];
     int found = 0;
 
     /* Three pages vote, so that one bad page does not cost the rest. */
-    for (uint64_t at = io_next_data(fd, 0); found < 3 && at < stored_size;) {
-        at = round_down(at, PAGE_STORED_BYTES);
-        found += read_head(fd, at, heads[found]);
-        at = io_next_data(fd, at + PAGE_STORED_BYTES);
-    }
+    for (uint64_t at = 0; found < 3 && next_head(fd, &at, stored_size, heads[found]);)
+        found++;
     if (!found)
         return -ENODATA;
     memcpy(id, heads[found == 3 && memcmp(heads[1], heads[2], FILE_ID_BYTES) == 0], FILE_ID_BYTES);
     return 0;
+}
+
+bool pages_carry_id(int fd, uint64_t stored_size, const uint8_t id[FILE_ID_BYTES])
+{
+    uint8_t head[AT_CIPHERTEXT];
+
+    for (uint64_t at = 0; next_head(fd, &at, stored_size, head);)
+        if (memcmp(head, id, FILE_ID_BYTES) == 0)
+            return true;
+    return false;
 }
 
 uint64_t pages_size(int fd, uint64_t stored_size)

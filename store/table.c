@@ -270,7 +270,7 @@ static int move_to_new_file(struct table *table, struct volume *volume)
     struct table_file file = {.keys = table->file.keys};
     struct table_header header = {.owner = table->owner, .open = true};
     uint8_t payload[TABLE_PAYLOAD_BYTES];
-    int error = table_file_create(&file, volume);
+    int error = table_file_create(&file, volume, table->owner.uid);
 
     if (error)
         return error;

@@ -47,12 +47,12 @@ static int keep_descriptor(struct table_file *file, int fd)
     return fd < 0 ? fd : 0;
 }
 
-int table_file_create(struct table_file *file, struct volume *volume)
+int table_file_create(struct table_file *file, struct volume *volume, uid_t uid)
 {
     int fd = keys_random(&file->id, sizeof(file->id));
 
     if (fd == 0 && volume)
-        fd = volume_open_file(volume, name_of(&file->id).text, O_RDWR | O_CREAT | O_EXCL);
+        fd = volume_create_for(volume, name_of(&file->id).text, uid);
     else if (fd == 0)
         fd = io_result(open(P_tmpdir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
     return keep_descriptor(file, fd);

@@ -26,7 +26,7 @@ struct table_file {
 };
 
 /* With no volume, makes a nameless file in the system's temporary folder. */
-int table_file_create(struct table_file *file, struct volume *volume);
+int table_file_create(struct table_file *file, struct volume *volume, uid_t uid);
 int table_file_open(struct table_file *file, struct volume *volume);
 void table_file_unlink(struct volume *volume, const struct table_id *id);
 

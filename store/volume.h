@@ -9,6 +9,7 @@
 #include "store/keys.h"
 
 #define VOLUME_META ".sumfs"
+#define VOLUME_IGNORE_NAME ".gitignore"
 #define VOLUME_ENCRYPTED_ATTRIBUTE "user.sumfs.encrypted"
 
 enum volume_use {
@@ -38,13 +39,21 @@ struct volume {
 int volume_open(struct volume **out, const char *path, enum volume_use use,
                 const struct passphrase_source *source);
 
+/* The same for a directory that is already open, perhaps with O_PATH. */
+int volume_open_at(struct volume **out, int directory_fd, enum volume_use use,
+                   const struct passphrase_source *source);
+
 /* settled says that every digest was stored. Accepts NULL. */
 void volume_close(struct volume *volume, bool settled);
 
 /* Opens or creates a regular file in .sumfs. Returns a descriptor or a negative errno. */
 int volume_open_file(struct volume *volume, const char *name, int flags);
 
-/* Removes the files of .sumfs that wanted accepts, or with NULL all of them and the folder. */
+/* Creates one that holds what only this user may know. Under root, it belongs to that user. */
+int volume_create_for(struct volume *volume, const char *name, uid_t uid);
+
+/* Removes the files of .sumfs that wanted accepts, or with NULL all that are ours, and the folder.
+ */
 int volume_sweep(struct volume *volume, bool (*wanted)(void *context, const char *name),
                  void *context);
 

@@ -27,15 +27,6 @@ struct device_lane {
     size_t input_bytes, areas_bytes;
 };
 
-/*
- * By default all streams share 8 hardware queues, where one lane's kernel holds up the next lane's
- * copy. setenv is safe only before there are threads, and device_open can be called long after.
- */
-__attribute__((constructor)) static void ask_for_queues(void)
-{
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
-}
-
 static int start_gpu(struct device *device, struct device_error *error)
 {
     int driver_version = 0;

@@ -80,7 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
         require(mkdtemp(folder) && atexit(remove_folder) == 0);
         volume.meta_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     }
-    require(table_file_create(&file, &volume) == 0);
+    require(table_file_create(&file, &volume, 0) == 0);
     require(table_file_write_header(&file, &(struct table_header){0}) == 0);
     for (size_t at = 0; at + PIECE_BYTES <= length; at += PIECE_BYTES)
         write_piece(&file, data + at);
