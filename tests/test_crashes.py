@@ -175,7 +175,9 @@ def test_damage_far_from_the_writes_is_still_caught(sandbox, config, rng, kind, 
     crash(disk, volume, fault)
 
     damage_is_caught_at(volume, far)
-    volume.run("scan", volume.mnt, "--hash", "md5", rc=1)
+    # A write protects the marked ranges again, and must not take the damage in with them.
+    for name in far:
+        write_at(volume.mnt / name, 70 * MIB, b"recover")
     volume.remount()
     for name, offset in far.items():
         refuses(volume.mnt / name, offset)

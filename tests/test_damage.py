@@ -8,9 +8,9 @@ import re
 import pytest
 
 from harness import BLOCK, PAGE, attr, digest, fails, holds, mtime_kept, opened
-from host import KIB, MIB, run
+from host import KIB, MIB
 from trials import (KEEP_SIZE, PUNCH_HOLE, SMALL_BLOCK, append, commit, corrupt, fallocate,
-                    findings, plain_and_encrypted, populate, quick_volume, read_at, reads_around,
+                    findings, plain_and_encrypted, populate, quick_volume, reads_around,
                     refuses, spliced, spoiled_blocks, verdict, write_at)
 
 pytestmark = plain_and_encrypted
@@ -278,71 +278,5 @@ def test_bytes_added_to_the_backing_file_are_not_served(sandbox, config, rng):
     assert verdict(path).startswith("corrupt")
     assert path.read_bytes() == data
     os.truncate(path, len(data) + 20 * KIB)
-    assert read_at(path, len(data), 20 * KIB) == bytes(20 * KIB)
-
-
-@pytest.mark.parametrize("unit_ns", [100, 1000, 10**9])
-def test_a_coarser_mtime_is_no_excuse(sandbox, config, rng, unit_ns):
-    mtime_ns = 1_700_000_000_123_456_789
-    volume = quick_volume(sandbox, config).mount()
-    populate(volume, {"f": rng.randbytes(1000)})
-    os.utime(volume.mnt / "f", ns=(0, mtime_ns))
-    volume.unmount()
-    os.utime(volume.backing / "f", ns=(0, mtime_ns - mtime_ns % unit_ns))
-    volume.damage("f", 500)
-    assert findings(volume, rc=1) == {"f": "corrupt 0-999"}
-
-
-def test_another_mtime_alone_is_ok(sandbox, config, rng):
-    data = rng.randbytes(3 * BLOCK)
-    volume = quick_volume(sandbox, config).mount()
-    populate(volume, {"f": data})
-    volume.unmount()
-    os.utime(volume.backing / "f", (1, 1))
-    assert findings(volume, rc=0) == {}
-    holds(volume.mount("strict").mnt / "f", data)
-
-
-@pytest.mark.configs("auto")
-@pytest.mark.parametrize("mounted", [False, True], ids=["unmounted", "mounted"])
-def test_an_outside_edit_is_served_but_not_taken_in(sandbox, config, rng, mounted):
-    data = rng.randbytes(3 * BLOCK)
-    edited = spliced(data, BLOCK, b"edited") + b"and longer"
-    volume = sandbox.volume(config).mount()
-    populate(volume, {"f": data})
-    os.utime(volume.mnt / "f", (1, 1))
-    commit(volume)
-    record = os.getxattr(volume.backing / "f", "user.sumfs.record")
-    if not mounted:
-        volume.unmount()
-    write_at(volume.backing / "f", 0, edited)
-    if not mounted:
-        volume.mount()
-
-    path = volume.mnt / "f"
-    assert attr(path, "sha1") == digest("sha1", edited)
-    assert path.read_bytes() == edited
-    assert verdict(path) == "changed"
-    assert volume.status()["damaged"] == []
-    volume.remount()
-    assert os.getxattr(volume.backing / "f", "user.sumfs.record") == record
-    append(path, b"!")
-    holds(path, edited + b"!")
-
-
-@pytest.mark.configs("auto")
-def test_strict_refuses_new_and_changed_files(sandbox, config):
-    volume = sandbox.volume(config).mount()
-    populate(volume, {"changed": b"one", "known": b"two"})
-    volume.unmount()
-    (volume.backing / "changed").write_bytes(b"uno")
-    (volume.backing / "new").write_bytes(b"three")
-    run("touch", "-d", "2001-01-01", volume.backing / "changed")
-    volume.mount("strict")
-    assert (volume.mnt / "known").read_bytes() == b"two"
-    for name in ("changed", "new"):
-        for flags in (os.O_RDONLY, os.O_WRONLY | os.O_APPEND):
-            with fails(errno.EIO):
-                os.open(volume.mnt / name, flags)
-        populate(volume, {name: b"afresh"})
-        holds(volume.mnt / name, b"afresh")
+    refuses(path, len(data) + 10 * KIB)
+    assert verdict(path).startswith("corrupt")

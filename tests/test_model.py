@@ -43,6 +43,16 @@ def copy_range(source, target, length, source_offset, target_offset):
         return done
 
 
+def allocate(path, mode, offset, length):
+    try:
+        fallocate(path, mode, offset, length)
+    except OSError as error:
+        # tmpfs cannot zero a range.
+        assert error.errno == errno.EOPNOTSUPP and mode & ZERO_RANGE
+        fallocate(path, PUNCH_HOLE | KEEP_SIZE, offset, length)
+        fallocate(path, mode & KEEP_SIZE, offset, length)
+
+
 def swap_names(path, other):
     aside = path.with_suffix(".aside")
     path.rename(aside)
@@ -66,14 +76,7 @@ class Player:
             self.both(lambda top: (top / name).touch())
 
     def both(self, operation):
-        def outcome(top):
-            try:
-                return operation(top)
-            except OSError as error:
-                assert error.errno == errno.EOPNOTSUPP, error
-                return error.errno
-
-        assert outcome(self.volume.mnt) == outcome(self.model)
+        assert operation(self.volume.mnt) == operation(self.model)
 
     def position(self):
         """Often at or beside the edge of a block."""
@@ -95,7 +98,7 @@ class Player:
             lambda top: (top / name).write_bytes(piece),
             lambda top: os.truncate(top / name, offset),
             lambda top: fallocate(top / name, PUNCH_HOLE | KEEP_SIZE, offset, length),
-            lambda top: fallocate(top / name, mode, offset, length),
+            lambda top: allocate(top / name, mode, offset, length),
             lambda top: store_mapped(top / name, offset, piece),
             lambda top: load_mapped(top / name, offset, length),
             lambda top: copy_range(top / name, top / other, length, offset, target),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BLOCK, opened
+from harness import BLOCK, PAGE, opened
 from host import GIB, KIB, MIB, proc_number, run, spawn, wait_until
 from trials import commit, plain_and_encrypted, quick_volume, read_at, verdict, write_at
 
@@ -96,5 +96,7 @@ def test_a_small_write_costs_the_same_in_a_huge_file(sandbox, config, rng):
     small, huge = (cost(volume, lambda: write_at(volume.mnt / name, 2 * stride, piece))
                    for name in sizes)
     print(f"small {small}, huge {huge}")
-    assert 4 * KIB < huge[0] <= small[0] + 16 * KIB < MIB
-    assert huge[1] <= small[1] + 10
+    # Marking reads the table pages of the 64 MiB around the write, of which the small file has few.
+    marked_pages = 21
+    assert 4 * KIB < huge[0] <= small[0] + marked_pages * PAGE < MIB
+    assert huge[1] <= small[1] + marked_pages
