@@ -328,7 +328,7 @@ static int issue(struct chunk *chunk, bool whole_on_gpu)
         claim->flags = chunk->needs_checks ? CLAIM_OUTPUT : 0;
     } else if (!to_ring) {
         claim->flags = CLAIM_HERE;
-    } else if (batcher_policy(batcher) != BACKEND_CUDA) {
+    } else if (batcher_policy(batcher) != BACKEND_CUDA && !whole_on_gpu) {
         claim->flags = CLAIM_OR_HERE;
     }
 

@@ -105,15 +105,15 @@ static int remove_bare(struct file *file)
 static int sum_outside(struct file *file, const struct ranges *marks, uint64_t *sum)
 {
     struct table_totals marked = {0};
-    int result = file->crashed || !marks->count ? 0 : survey_marked(file, marks, &marked);
+    int result = file->crashed || !marks->count ? 0 : audit_marked(file, marks, &marked);
 
     /* A page that is bad, or that may have been zeroed, would spoil the sum from here on. */
     if (result == -EBADMSG || (result == 1 && file->health != HEALTH_GOOD)) {
         file->health = HEALTH_UNCHECKED;
         marked.sum = 0;
-        result = survey_table(file);
+        result = audit_table(file);
         if (result == 0)
-            result = file->standing == STANDING_NEW ? -EAGAIN : survey_marked(file, marks, &marked);
+            result = file->standing == STANDING_NEW ? -EAGAIN : audit_marked(file, marks, &marked);
     }
     *sum = file->record.sum - marked.sum;
     return result < 0 ? result : 0;

@@ -31,7 +31,7 @@ static int set_up(struct mend *mend)
     int error = state_refresh(file);
 
     if (!error && file->standing == STANDING_KNOWN)
-        error = survey_table(file);
+        error = audit_table(file);
     if (error == -EBADMSG || error == -EIO)
         error = (mend->draft = table_new(&home, false)) ? 0 : -ENOMEM;
     if (error || file->standing != STANDING_KNOWN)

@@ -86,7 +86,7 @@ static int plan_known(struct pass *pass, unsigned wanted)
     aftermath_drain(file);
     file->health = HEALTH_UNCHECKED;
 
-    int error = survey_table(file);
+    int error = audit_table(file);
     if (error == -EBADMSG || error == -EIO) {
         pass->result.status = error == -EIO ? STATUS_UNREADABLE : STATUS_CORRUPT;
         return 0;
@@ -144,7 +144,7 @@ static int plan(struct pass *pass)
         error = state_find_keys(file);
     /* A pass sums every block, which says nothing of a record that knows only some. */
     if (!error && !as_it_is && file->record.partial)
-        error = survey_suspect(file, NULL);
+        error = audit_suspect(file, NULL);
     if (error)
         return error;
     pass->generation = file->generation;
@@ -274,7 +274,7 @@ static void adopt_draft(struct pass *pass)
                     (record->sum != pass->sum || record->size != pass->size);
 
     if (replaces || file->crashed || file->standing == STANDING_CHANGED)
-        survey_log_exception(file);
+        audit_log_exception(file);
     file->stored.bare_stale |= file->standing != STANDING_NEW;
     file->stored.adopted = true;
     state_replace_table(file, pass->draft);
@@ -304,7 +304,7 @@ static void conclude_reading(struct pass *pass)
         result->digests = file->record.whole;
     }
     if (file->standing == STANDING_SUSPECT)
-        survey_conclude(file, pass->sum == file->record.sum);
+        audit_conclude(file, pass->sum == file->record.sum);
 }
 
 static void keep_findings(struct pass *pass)
@@ -352,7 +352,7 @@ static int conclude(struct pass *pass)
     if (result->status != STATUS_OK) {
         result->algs &= ~pass->whole_algs;
         damage_report(file, result->damage.count ? result->damage.at[0].start : 0);
-        return request->goal == PASS_ACCEPT ? survey_accept_readable(file) : 0;
+        return request->goal == PASS_ACCEPT ? audit_accept_readable(file) : 0;
     }
     /* Suspects that turned out sound have still spoilt what was computed from them. */
     if (pass->suspects.count && !(verifies(pass) && pass->guarded))

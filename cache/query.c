@@ -106,7 +106,7 @@ static int blocks_locked(struct file *file, enum digest_alg alg, struct blocks b
 
     /* A stored digest is served unread, so the table must first add up. */
     uint64_t generation = file->generation, count = blocks.end - blocks.first;
-    int error = file->standing == STANDING_KNOWN ? survey_table(file) : 0;
+    int error = file->standing == STANDING_KNOWN ? audit_table(file) : 0;
     uint8_t *buffer = malloc(block_bytes(file));
     struct entry *entries = malloc(count * sizeof(*entries));
     if (!error || error == -EBADMSG)

@@ -73,7 +73,7 @@ int read_blocks_surely(struct file *file, struct blocks blocks, uint8_t *buffer,
         file->health = HEALTH_UNCHECKED;
     if (file->health == HEALTH_GOOD)
         return -EBADMSG;
-    error = survey_table(file);
+    error = audit_table(file);
     if (error && error != -EBADMSG)
         return error;
     return file->generation != generation ? -EAGAIN : read_blocks(file, blocks, buffer, bad);
@@ -226,7 +226,7 @@ int64_t file_seek(struct file *file, uint64_t offset, int whence)
 
     /* A hole is a claim that the content is zeros, which needs a table that adds up. */
     pthread_rwlock_wrlock(&file->lock);
-    result = file->standing == STANDING_KNOWN ? survey_table(file) : 0;
+    result = file->standing == STANDING_KNOWN ? audit_table(file) : 0;
     if (!result || result == -EBADMSG)
         result = seek_locked(file, offset, whence);
     pthread_rwlock_unlock(&file->lock);

@@ -214,23 +214,23 @@ int marks_flush_table(struct file *file);
 /* commit.c */
 void *commit_loop(void *context);
 
-/* survey.c: exclusive. */
+/* audit.c: exclusive. */
 /* Computes the entries of a range from the content, into an empty range of the table if given. */
-int survey_range(struct file *file, struct range range, struct table *table, uint64_t *sum,
-                 const struct cancel *cancel);
+int audit_range(struct file *file, struct range range, struct table *table, uint64_t *sum,
+                const struct cancel *cancel);
 /* Checks the table against the sum, and rebuilds it if need be. -EBADMSG: it stays broken. */
-int survey_table(struct file *file);
+int audit_table(struct file *file);
 /* Adds up the entries within marks. Returns as table_total. */
-int survey_marked(struct file *file, const struct ranges *marks, struct table_totals *totals);
+int audit_marked(struct file *file, const struct ranges *marks, struct table_totals *totals);
 /* Decides whether a suspect file is known or changed. */
-int survey_suspect(struct file *file, const struct cancel *cancel);
-void survey_conclude(struct file *file, bool same);
+int audit_suspect(struct file *file, const struct cancel *cancel);
+void audit_conclude(struct file *file, bool same);
 /* Logs that content is about to pass although no digest vouches for it. */
-void survey_log_exception(struct file *file);
+void audit_log_exception(struct file *file);
 /* For content with blocks that cannot be read, whose table is lost too: records the others. */
-int survey_accept_readable(struct file *file);
+int audit_accept_readable(struct file *file);
 /* Readies the digests for a change: takes the file in, recovers from a crash, owns the table. */
-int survey_for_change(struct file *file);
+int audit_for_change(struct file *file);
 
 /* read.c */
 /*

@@ -161,7 +161,7 @@ static int enter_from_disk(struct file *file, const struct edit *edit, uint64_t 
         return -EBADMSG;
 
     int error = table_clear(file->table, blocks_of(file, range, file->size), &file->record.sum);
-    return error ? error : survey_range(file, range, file->table, &file->record.sum, NULL);
+    return error ? error : audit_range(file, range, file->table, &file->record.sum, NULL);
 }
 
 static void follow_with_streams(struct file *file, const struct edit *edit, uint64_t done)
@@ -258,7 +258,7 @@ static int64_t change(struct file *file, struct edit *edit, shape_fn *shape, str
     pthread_mutex_lock(&file->gate);
     pthread_rwlock_wrlock(&file->lock);
     do {
-        if (!(result = survey_for_change(file)) && shape(edit, file->size, asked))
+        if (!(result = audit_for_change(file)) && shape(edit, file->size, asked))
             if (!(result = edit->new_size > INT64_MAX ? -EFBIG : plan(file, edit)))
                 result = apply(file, edit);
         drop_edges(edit);

@@ -13,7 +13,7 @@
 /* Stands for a block that cannot be read, which no content is likely to match. */
 #define CHECK_UNREADABLE 1
 
-static int survey_block(struct file *file, uint64_t index, uint8_t *buffer, struct entry *entry)
+static int audit_block(struct file *file, uint64_t index, uint8_t *buffer, struct entry *entry)
 {
     size_t length = block_length(file, index, file->size);
     ssize_t got = content_read(&file->content, buffer, length, block_start(file, index));
@@ -24,8 +24,8 @@ static int survey_block(struct file *file, uint64_t index, uint8_t *buffer, stru
     return 0;
 }
 
-int survey_range(struct file *file, struct range range, struct table *table, uint64_t *sum,
-                 const struct cancel *cancel)
+int audit_range(struct file *file, struct range range, struct table *table, uint64_t *sum,
+                const struct cancel *cancel)
 {
     struct blocks blocks = blocks_of(file, range, file->size);
     uint8_t *buffer = malloc(block_bytes(file));
@@ -37,7 +37,7 @@ int survey_range(struct file *file, struct range range, struct table *table, uin
 
         if ((index = data >> file->record.block_shift) >= blocks.end)
             break;
-        error = is_cancelled(cancel) ? -EINTR : survey_block(file, index, buffer, &entry);
+        error = is_cancelled(cancel) ? -EINTR : audit_block(file, index, buffer, &entry);
         if (!error && !table)
             *sum += entry_term(index, entry.check);
         else if (!error && !(error = table_trim(table)))
@@ -47,7 +47,7 @@ int survey_range(struct file *file, struct range range, struct table *table, uin
     return error;
 }
 
-int survey_marked(struct file *file, const struct ranges *marks, struct table_totals *totals)
+int audit_marked(struct file *file, const struct ranges *marks, struct table_totals *totals)
 {
     int unwritten = 0;
 
@@ -83,7 +83,7 @@ static int check_table(struct file *file)
                      : -EBADMSG;
 
     if (result >= 0 && file->crashed)
-        result = survey_marked(file, &file->record.marks, &marked);
+        result = audit_marked(file, &file->record.marks, &marked);
     if (result < 0)
         return result;
     file->lacking = all.lacking;
@@ -107,7 +107,7 @@ static int salvage_range(struct file *file, struct range range, struct table *ta
         struct blocks page = {index, min_u64(blocks.end, round_up(index + 1, PAGE_ENTRIES))};
         struct range bytes = {block_start(file, page.first), block_start(file, page.end)};
         if (table_get(file->table, page, entries) != 0)
-            error = survey_range(file, bytes, table, sum, NULL);
+            error = audit_range(file, bytes, table, sum, NULL);
         else if (!(error = table_trim(table)))
             error = table_put(table, page, entries, sum);
         index = page.end;
@@ -127,7 +127,7 @@ static int rebuild(struct file *file, bool salvage, bool scratch)
 
         if (range.start < range.end)
             error = salvage ? salvage_range(file, range, table, &sum)
-                            : survey_range(file, range, table, &sum, NULL);
+                            : audit_range(file, range, table, &sum, NULL);
     }
     if (!error && sum != file->record.sum)
         error = -EBADMSG;
@@ -150,7 +150,7 @@ static int rebuild_somewhere(struct file *file, bool salvage)
     return error && error != -EBADMSG && error != -EIO ? rebuild(file, salvage, true) : error;
 }
 
-int survey_table(struct file *file)
+int audit_table(struct file *file)
 {
     if (file->health != HEALTH_UNCHECKED)
         return file->health == HEALTH_GOOD ? 0 : -EBADMSG;
@@ -180,7 +180,7 @@ int survey_table(struct file *file)
     return error;
 }
 
-void survey_conclude(struct file *file, bool same)
+void audit_conclude(struct file *file, bool same)
 {
     file->standing = same ? STANDING_KNOWN : STANDING_CHANGED;
     if (same)
@@ -188,7 +188,7 @@ void survey_conclude(struct file *file, bool same)
 }
 
 /* The content's sum over just those blocks that a partial record knows. */
-static int survey_known_blocks(struct file *file, uint64_t *sum, const struct cancel *cancel)
+static int audit_known_blocks(struct file *file, uint64_t *sum, const struct cancel *cancel)
 {
     uint64_t end = blocks_of(file, EVERYTHING, file->size).end;
     struct entry entry;
@@ -197,13 +197,13 @@ static int survey_known_blocks(struct file *file, uint64_t *sum, const struct ca
     for (uint64_t index = table_next(file->table, 0); !error && index < end;
          index = table_next(file->table, index + 1))
         if (table_get(file->table, (struct blocks){index, index + 1}, &entry) >= 0 && entry.check)
-            error = survey_range(
+            error = audit_range(
                 file, (struct range){block_start(file, index), block_start(file, index + 1)}, NULL,
                 sum, cancel);
     return error;
 }
 
-int survey_suspect(struct file *file, const struct cancel *cancel)
+int audit_suspect(struct file *file, const struct cancel *cancel)
 {
     uint64_t sum = 0;
 
@@ -211,14 +211,14 @@ int survey_suspect(struct file *file, const struct cancel *cancel)
         return 0;
 
     int error = file->record.partial && file->table
-                    ? survey_known_blocks(file, &sum, cancel)
-                    : survey_range(file, EVERYTHING, NULL, &sum, cancel);
+                    ? audit_known_blocks(file, &sum, cancel)
+                    : audit_range(file, EVERYTHING, NULL, &sum, cancel);
     if (!error)
-        survey_conclude(file, sum == file->record.sum);
+        audit_conclude(file, sum == file->record.sum);
     return error;
 }
 
-void survey_log_exception(struct file *file)
+void audit_log_exception(struct file *file)
 {
     const char *what = file->crashed ? "ranges that were being written at a crash are"
                        : file->standing == STANDING_KNOWN
@@ -235,26 +235,26 @@ static int take_in(struct file *file)
     if (error)
         return error;
     if (file->standing == STANDING_CHANGED)
-        survey_log_exception(file);
+        audit_log_exception(file);
     if ((error = state_restart(file, true)) || file->size > TAKE_IN_BYTES)
         return error;
-    error = survey_range(file, EVERYTHING, file->table, &file->record.sum, NULL);
+    error = audit_range(file, EVERYTHING, file->table, &file->record.sum, NULL);
     file->record.partial = error != 0;
     return error;
 }
 
-int survey_accept_readable(struct file *file)
+int audit_accept_readable(struct file *file)
 {
     /* While the table is whole, it lets the good blocks through, and a copy can mend the rest. */
-    int error = file->standing == STANDING_KNOWN ? survey_table(file) : 0;
+    int error = file->standing == STANDING_KNOWN ? audit_table(file) : 0;
 
     if (error != -EBADMSG || (error = marks_forget(file)))
         return error;
-    survey_log_exception(file);
+    audit_log_exception(file);
     file->size = content_size(&file->content, &file->seen);
     if ((error = state_restart(file, true)))
         return error;
-    error = survey_range(file, EVERYTHING, file->table, &file->record.sum, NULL);
+    error = audit_range(file, EVERYTHING, file->table, &file->record.sum, NULL);
     file->record.partial = error != 0;
     return error;
 }
@@ -272,11 +272,11 @@ static int recover(struct file *file)
             blocks.end = UINT64_MAX;
         error = table_clear(file->table, blocks, &worthless);
         if (!error)
-            error = survey_range(file, marks->at[i], file->table, &sum, NULL);
+            error = audit_range(file, marks->at[i], file->table, &sum, NULL);
     }
     if (error)
         return error;
-    survey_log_exception(file);
+    audit_log_exception(file);
     file->record.sum = sum;
     file->crashed = false;
     file->stored.epoch++;
@@ -284,16 +284,16 @@ static int recover(struct file *file)
     return 0;
 }
 
-int survey_for_change(struct file *file)
+int audit_for_change(struct file *file)
 {
     int error = state_refresh(file);
 
     if (!error)
-        error = survey_suspect(file, NULL);
+        error = audit_suspect(file, NULL);
     if (!error && file->standing == STANDING_KNOWN &&
         (!file->table || file->crashed || file->health == HEALTH_BROKEN ||
          !table_is_own(file->table)))
-        error = survey_table(file);
+        error = audit_table(file);
     if (!error && file->standing != STANDING_KNOWN)
         error = take_in(file);
     if (!error)
@@ -312,7 +312,7 @@ int survey_for_change(struct file *file)
 int file_require_known(struct file *file, const struct cancel *cancel)
 {
     pthread_rwlock_wrlock(&file->lock);
-    int error = survey_suspect(file, cancel);
+    int error = audit_suspect(file, cancel);
     enum standing standing = file->standing;
     pthread_rwlock_unlock(&file->lock);
     if (error || standing == STANDING_KNOWN)
