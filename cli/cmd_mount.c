@@ -108,6 +108,7 @@ static int serve(const struct request *request, int ready_fd)
     struct cache_options caching = {.algs = options->fs.algs,
                                     .block_shift = options->fs.block_shift,
                                     .mounted = true,
+                                    .strict = options->fs.strict,
                                     .mount_point = request->point.text};
     int error = batcher_open(&batcher, &batching);
     if (!error)

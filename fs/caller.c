@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/fsuid.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -52,6 +53,15 @@ static bool must_switch(fuse_req_t req)
     return fs->uid == 0 && (caller->uid != 0 || caller->gid != fs->gid);
 }
 
+static void set_identity(const struct fs *fs, uid_t uid, gid_t gid)
+{
+    setfsgid(gid);
+    setfsuid(uid);
+    /* Each change resets this flag to fs.suid_dumpable, and a core would hold plaintext. */
+    if (fs->volume->key)
+        prctl(PR_SET_DUMPABLE, 0);
+}
+
 int caller_become(fuse_req_t req)
 {
     const struct fuse_ctx *caller = fuse_req_ctx(req);
@@ -66,9 +76,8 @@ int caller_become(fuse_req_t req)
     free(groups);
     if (error)
         return error;
-    setfsgid(caller->gid);
-    setfsuid(caller->uid);
-    /* These report no failure, but an invalid id reads the present one back. */
+    set_identity(fs_of(req), caller->uid, caller->gid);
+    /* setfsuid reports no failure, but an invalid id reads the present one back. */
     return (uid_t)setfsuid((uid_t)-1) == caller->uid ? 0 : -EPERM;
 }
 
@@ -76,9 +85,17 @@ void caller_leave(fuse_req_t req)
 {
     if (!must_switch(req))
         return;
-    setfsuid(0);
-    setfsgid(fs_of(req)->gid);
+    set_identity(fs_of(req), 0, fs_of(req)->gid);
     syscall(SET_GROUPS, 0, NULL);
+}
+
+int caller_check_owner(fuse_req_t req, const struct target *target)
+{
+    struct stat st;
+
+    if (fstat(target->inode.fd, &st) < 0)
+        return io_error();
+    return caller_is_root(req) || fuse_req_ctx(req)->uid == st.st_uid ? 0 : -EPERM;
 }
 
 bool caller_in_group(fuse_req_t req, gid_t group)

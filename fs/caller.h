@@ -13,6 +13,9 @@ int caller_become(fuse_req_t req);
 /* Call it whatever caller_become returned. */
 void caller_leave(fuse_req_t req);
 
+/* Returns 0 for root and for the owner of the inode, and otherwise -EPERM. */
+int caller_check_owner(fuse_req_t req, const struct target *target);
+
 bool caller_in_group(fuse_req_t req, gid_t group);
 
 static inline bool caller_is_root(fuse_req_t req)

@@ -238,8 +238,11 @@ size_t computed_list(const struct target *target, char *names)
 {
     struct file *file;
     size_t length = 0;
+    struct stat st;
 
+    /* tar fails to unpack a file that has attributes, and that its owner may not write. */
     if (target->fs->options.nolist || !S_ISREG(target->node->type) ||
+        guise_stat(target->inode, &st) < 0 || !(st.st_mode & S_IWUSR) ||
         handle_try_file(target, 0, &file) < 0)
         return 0;
 
@@ -258,8 +261,11 @@ void computed_compare(const struct target *target, const char *name, const char 
     char hex[DIGEST_HEX_BYTES];
     struct digests digests;
     struct file *file;
+    struct stat st;
 
+    /* tar sets the attributes before it writes the content. */
     if (question.kind != ASK_WHOLE || !S_ISREG(target->node->type) ||
+        fstat(target->inode.fd, &st) < 0 || st.st_size == 0 ||
         handle_try_file(target, 0, &file) < 0)
         return;
     if (query_at_hand(file, question.alg, &digests)) {

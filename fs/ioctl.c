@@ -51,13 +51,7 @@ static int give_damaged(fuse_req_t req, struct control_damaged *damaged)
 /* For requests that change what a file is, or what it should be. */
 static int check_owner(fuse_req_t req, const struct handle *handle)
 {
-    struct stat st;
-
-    if (fs_of(req)->options.read_only)
-        return -EROFS;
-    if (fstat(handle->target.inode.fd, &st) < 0)
-        return io_error();
-    return caller_is_root(req) || fuse_req_ctx(req)->uid == st.st_uid ? 0 : -EPERM;
+    return fs_of(req)->options.read_only ? -EROFS : caller_check_owner(req, &handle->target);
 }
 
 static void refresh_kernel(const struct target *target)
@@ -69,7 +63,9 @@ static void refresh_kernel(const struct target *target)
 static int run_pass(fuse_req_t req, const struct handle *handle, struct control_pass *pass)
 {
     bool takes_in = pass->request.goal == PASS_ACCEPT || pass->request.goal == PASS_SCAN_CHANGED;
-    int error = takes_in ? check_owner(req, handle) : 0;
+    /* Recording a new file is what gets it past a strict mount. */
+    bool admits = pass->request.goal == PASS_SCAN && fs_of(req)->options.strict;
+    int error = takes_in || admits ? check_owner(req, handle) : 0;
     struct cancel cancel = fs_cancel(req);
 
     if (error)

@@ -9,11 +9,18 @@
 #include "fs/handle.h"
 #include "fs/operations.h"
 
-#define ACCESS_ACL "system.posix_acl_access"
+#define SYSTEM_PREFIX "system."
+#define ACL_PREFIX "system.posix_acl_"
 
 static bool starts_with(const char *name, const char *prefix)
 {
     return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+/* The kernel leaves access to these, such as NFS's ACLs, wholly to the filesystem. */
+static bool is_unguarded(const char *name)
+{
+    return starts_with(name, SYSTEM_PREFIX) && !starts_with(name, ACL_PREFIX);
 }
 
 static void reply_value(fuse_req_t req, const char *value, int length, size_t capacity)
@@ -33,7 +40,18 @@ static int get_stored(const struct target *target, const char *name, char *value
     int length = io_result(getxattr(io_link(target->inode.fd).path, name, value, capacity));
 
     /* The kernel would fail every access check on a backing filesystem without ACLs. */
-    return length == -ENOTSUP && starts_with(name, "system.posix_acl_") ? -ENODATA : length;
+    return length == -ENOTSUP && starts_with(name, ACL_PREFIX) ? -ENODATA : length;
+}
+
+static int get_as_caller(fuse_req_t req, const struct target *target, const char *name, char *value,
+                         size_t capacity)
+{
+    int result = caller_become(req);
+
+    if (!result)
+        result = get_stored(target, name, value, capacity);
+    caller_leave(req);
+    return result;
 }
 
 /* The kernel asks before each cached write, so absence is trusted as long as attributes are. */
@@ -63,6 +81,8 @@ void xattr_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t capacity)
             length = computed_get(req, &target, name, value, capacity);
         else if (strcmp(name, "security.capability") == 0)
             length = get_capability(&target, name, value, capacity);
+        else if (is_unguarded(name))
+            length = get_as_caller(req, &target, name, value, capacity);
         else
             length = get_stored(&target, name, value, capacity);
         target_close(&target);
@@ -110,18 +130,24 @@ struct setting {
     const char *name, *value;
     size_t length;
     int flags;
+    bool removal;
 };
 
 static int store(fuse_req_t req, const struct target *target, const struct setting *setting)
 {
-    /* Whether a new ACL clears setgid depends on the groups of whoever sets it. */
-    bool as_caller = strcmp(setting->name, ACCESS_ACL) == 0;
-    int error = as_caller ? caller_become(req) : 0;
+    /* Whether a new ACL clears setgid, too, depends on who sets it. */
+    bool as_caller = starts_with(setting->name, SYSTEM_PREFIX);
+    /* A network filesystem may go by the credentials of whoever mounted it. */
+    int error = is_unguarded(setting->name) ? caller_check_owner(req, target) : 0;
+    struct io_link link = io_link(target->inode.fd);
 
+    if (!error && as_caller)
+        error = caller_become(req);
     if (!error) {
         guise_begin_change(target->inode.key);
-        error = io_result(setxattr(io_link(target->inode.fd).path, setting->name, setting->value,
-                                   setting->length, setting->flags));
+        error = io_result(setting->removal ? removexattr(link.path, setting->name)
+                                           : setxattr(link.path, setting->name, setting->value,
+                                                      setting->length, setting->flags));
         guise_end_change(target->inode.key);
     }
     if (as_caller)
@@ -158,7 +184,7 @@ void xattr_set(fuse_req_t req, fuse_ino_t id, const char *name, const char *valu
         if (computed_owns(name))
             computed_compare(&target, name, value, length);
         else
-            error = set_stored(req, &target, &(struct setting){name, value, length, flags});
+            error = set_stored(req, &target, &(struct setting){name, value, length, flags, false});
         target_close(&target);
     }
     fuse_reply_err(req, -error);
@@ -170,9 +196,7 @@ void xattr_remove(fuse_req_t req, fuse_ino_t id, const char *name)
     int error = 0;
 
     if (!computed_owns(name) && !(error = target_open(&target, fs_of(req), id))) {
-        guise_begin_change(target.inode.key);
-        error = io_result(removexattr(io_link(target.inode.fd).path, name));
-        guise_end_change(target.inode.key);
+        error = store(req, &target, &(struct setting){.name = name, .removal = true});
         target_close(&target);
     }
     fuse_reply_err(req, -error);
