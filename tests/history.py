@@ -69,12 +69,13 @@ class Workload:
         paths = sorted(self.folder.iterdir())
         self.live = [History(path.name, path.read_bytes()) for path in paths]
         self.histories = list(self.live)
-        self.steps = []
+        self.steps, self.held = [], []
 
     def step(self):
         weights = {self.create: 3, self.append: 5, self.overwrite: 5, self.truncate: 3,
                    self.rewrite: 1, self.punch: 1, self.rename: 2, self.replace: 1, self.touch: 1,
-                   self.fsync: 4, self.push_pages: 4, self.push_journal: 1, self.commit: 2}
+                   self.fsync: 4, self.push_pages: 4, self.push_journal: 1, self.commit: 2,
+                   self.hold_open: 1}
         action = self.rng.choices(list(weights), weights.values())[0] if self.live else self.create
         file = self.rng.choice(self.live) if self.live else None
         self.steps.append(f"{action.__name__} {file and file.name}")
@@ -159,6 +160,14 @@ class Workload:
         """Makes attributes and sizes durable ahead of the data."""
         os.utime(self.stored)
         sync(self.stored)
+
+    def hold_open(self, file):
+        self.held.append(os.open(self.folder / file.name, os.O_RDWR))
+
+    def close(self):
+        while self.held:
+            with contextlib.suppress(OSError):  # Closing a file of a dead mount fails.
+                os.close(self.held.pop())
 
     def commit(self, file):
         commit(self.volume)

@@ -19,6 +19,9 @@ from trials import (NOT_DAMAGED, SMALL_BLOCKS, append, commit, fill, findings, p
 pytestmark = plain_and_encrypted
 on_both_filesystems = pytest.mark.parametrize("kind", ["ext4", "xfs"])
 
+# The daemon then starts a background commit after every few files, and keeps few in memory.
+FEW_DESCRIPTORS = ("prlimit", "--nofile=64")
+
 
 def volume_on_image(sandbox, config, kind):
     disk = sandbox.disk(kind)
@@ -66,12 +69,20 @@ def crash_during_work(disk, volume, fault, rng, folders):
     """Half of the crashes come right after the last step, and the others in the middle of one."""
     crashing, steps, in_flight = threading.Event(), rng.randint(1, 20), rng.random() < 0.5
     loads = [Workload(volume, folder, random.Random(rng.random()), crashing) for folder in folders]
+
+    def let_go():
+        pool.shutdown()
+        for load in loads:
+            load.close()
+
     with ThreadPoolExecutor() as pool:
         jobs = [pool.submit(work, load, 99 if in_flight else steps, fault) for load in loads]
         wait_until(lambda: all(job.done() for job in jobs)
                    or in_flight and len(loads[0].steps) >= steps, "the work is under way")
         crashing.set()
-        crash(disk, volume, fault, then=lambda: [job.result() for job in jobs])
+        crash(disk, volume, fault, then=let_go)
+    for job in jobs:
+        job.result()
     return loads
 
 
@@ -92,7 +103,8 @@ def test_crashes_during_random_work(sandbox, config, rng, long, kind, fault):
         try:
             assert set(findings(volume, rc=None).values()) <= set(NOT_DAMAGED)
             volume.mount(rng.choice([SMALL_BLOCKS, "block_size=64K"]),
-                         rng.choice(["backend=xxhash", "backend=cpu"]))
+                         rng.choice(["backend=xxhash", "backend=cpu"]),
+                         wrapper=rng.choice([(), FEW_DESCRIPTORS]))
             for load in loads:
                 check_survivors(load.histories, survivors(volume, load.folder.name))
             assert volume.status()["damaged"] == []
@@ -102,6 +114,23 @@ def test_crashes_during_random_work(sandbox, config, rng, long, kind, fault):
         # Otherwise the next crash may also interrupt the recovery from this one.
         if rng.random() < 0.6:
             commit(volume)
+
+
+@on_both_filesystems
+@pytest.mark.parametrize("first", ["push_pages", "push_journal"])
+def test_one_change_whose_parts_land_out_of_order(sandbox, config, rng, kind, first):
+    """Alone on its disk, since any other file's fsync would commit the journal too."""
+    disk, volume = volume_on_image(sandbox, config, kind)
+    volume.mount(SMALL_BLOCKS)
+    for change in ("overwrite", "append", "truncate", "punch", "rewrite", "touch"):
+        (volume.mnt / change).mkdir()
+        populate(volume, {f"{change}/f": rng.randbytes(rng.choice([30, 300]) * KIB)})
+        commit(volume)
+        load = Workload(volume, change, rng, threading.Event())
+        for step in (change, first):
+            getattr(load, step)(load.live[0])
+        crash(disk, volume, "cut")
+        check_survivors(load.histories, survivors(volume.mount(SMALL_BLOCKS), change))
 
 
 @pytest.mark.timeout(1800)
