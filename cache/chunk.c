@@ -113,7 +113,14 @@ static int take_digests(struct chunk *chunk, const struct digests *results)
         return 0;
 
     int error = table_trim(pass->draft);
-    return error ? error : table_put(pass->draft, chunk->blocks, chunk->entries, &unused_sum);
+    if (!error)
+        error = table_put(pass->draft, chunk->blocks, chunk->entries, &unused_sum);
+    if (!error || pass->request.goal != PASS_QUERY)
+        return error;
+    pthread_mutex_lock(&pass->lock);
+    pass->draft_failed = true;
+    pthread_mutex_unlock(&pass->lock);
+    return 0;
 }
 
 static void retire(struct chunk *chunk, int error)

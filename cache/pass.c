@@ -121,7 +121,8 @@ static int plan_unknown(struct pass *pass, unsigned wanted)
                                       !(goal == PASS_QUERY && file->cache->options.strict)))
         return start_draft(pass);
     pass->block_algs = 0;
-    if (file->standing == STANDING_SUSPECT)
+    /* Cipher pages have tags to check, even without a record. */
+    if (file->standing == STANDING_SUSPECT || (verifies(pass) && file->cache->volume->key))
         return 1;
     if (verifies(pass) || (goal == PASS_SCAN && !pass->request.expected_algs))
         return 0;
@@ -314,7 +315,7 @@ static void keep_findings(struct pass *pass)
     bool same = file->standing == STANDING_KNOWN && !is_incomplete(file) &&
                 pass->request.goal != PASS_ACCEPT;
 
-    if (pass->draft && !same)
+    if (pass->draft && !pass->draft_failed && !same)
         adopt_draft(pass);
     if (file->standing != STANDING_KNOWN) {
         digests_copy(&file->present, &result->digests, result->algs);

@@ -26,6 +26,7 @@ struct pass {
     void (*wake)(void *context);
     void *wake_context;
     int error;
+    bool draft_failed;      /* which does not keep a digest request from its answer */
     bool overtaken;         /* a write came between, so nothing whole can be concluded */
     uint64_t sum;           /* of the content read, when it is not guarded or is drafted */
     struct ranges suspects; /* to be looked at again, slowly, before they are called damage */
