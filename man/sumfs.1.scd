@@ -171,7 +171,8 @@ vanish, or are written while they are being recorded, are counted as skipped.
 	file or tree. If _PATH_ is a file and _COPY_ a directory, the file of the
 	same name in it is used. Only data that matches the stored digests is
 	written, mtime is kept, and the copy is only read. The copy needs no
-	digests, may be damaged in other blocks, and must be plaintext. Deleted and
+	digests, may be damaged in other blocks, and must be plaintext. Symbolic
+	links below _COPY_ are not followed. Deleted and
 	*changed* files are not restored.
 
 	*rsync -a good/ damaged/* skips a damaged file, because its size and mtime
@@ -361,7 +362,8 @@ The last line is {"summary":{...}}, with:
 
 A passphrase is asked for on the terminal, without echo, unless a file is named.
 Then it is the file's first line, of 1 to 1,024 bytes, without its line ending or
-a UTF-8 byte order mark. Naming one for a plain volume is an error.
+a UTF-8 byte order mark. Spaces count. Naming one for a plain volume is an
+error, so name an encrypted volume that lies within a plain one by itself.
 
 # EXIT STATUS
 

@@ -10,7 +10,8 @@
 /* The kernel's own limit. */
 #define MAX_SYMLINKS 40
 
-int place_open(int at_fd, const char *path, int flags)
+/* Takes a path of any length. Returns an O_PATH descriptor or a negative errno. */
+static int open_directory(int at_fd, const char *path)
 {
     char head[PATH_MAX];
     int fd = -1;
@@ -26,7 +27,7 @@ int place_open(int at_fd, const char *path, int flags)
         }
         if (last || slash)
             next_fd = io_result(openat(fd < 0 ? at_fd : fd, last ? (*path ? path : ".") : head,
-                                       O_PATH | O_CLOEXEC | (last ? flags : O_DIRECTORY)));
+                                       O_PATH | O_CLOEXEC | O_DIRECTORY));
         io_close(fd);
         fd = next_fd;
         if (last || fd < 0)
@@ -36,7 +37,7 @@ int place_open(int at_fd, const char *path, int flags)
 
 static int open_folder(int at_fd, const char *path, struct folder **out)
 {
-    int fd = place_open(at_fd, path, O_DIRECTORY);
+    int fd = open_directory(at_fd, path);
 
     if (fd < 0)
         return fd;
@@ -57,9 +58,13 @@ static int find_parent(struct place_finder *finder, const char *path, size_t len
     if (finder->folder && strncmp(finder->prefix, path, length) == 0 && !finder->prefix[length])
         return 0;
     place_finder_clear(finder);
-    if (!(finder->prefix = strndup(path, length)))
-        return -ENOMEM;
-    return open_folder(finder->base_fd, finder->prefix, &finder->folder);
+
+    char *prefix = strndup(path, length);
+    struct folder *folder = NULL;
+    int error = prefix ? open_folder(finder->base_fd, prefix, &folder) : -ENOMEM;
+    finder->prefix = prefix;
+    finder->folder = folder;
+    return error;
 }
 
 static int find(struct place_finder *finder, const char *path, int links_left, struct place *place)

@@ -31,7 +31,4 @@ bool place_is_within(int fd, struct inode_key ancestor);
 /* Whether the directory is a .sumfs, or below one. */
 bool place_is_bookkeeping(int fd);
 
-/* openat with O_PATH, for a path of any length. Returns a descriptor or a negative errno. */
-int place_open(int at_fd, const char *path, int flags);
-
 #endif

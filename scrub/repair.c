@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/io.h"
 #include "base/log.h"
 #include "base/util.h"
 #include "scrub/interrupt.h"
-#include "scrub/place.h"
 #include "store/entry.h"
 
 #define PIECE_BYTES MIB
@@ -35,11 +35,27 @@ int repair_source_open(struct repair_source *source, const char *path)
     return 0;
 }
 
+/* Through no symlink: whoever owns the copy must not steer root's reading out of it. */
+static int open_below(int top_fd, const char *path)
+{
+    char *names = strdup(path), *rest = names;
+    int fd = names ? io_result(fcntl(top_fd, F_DUPFD_CLOEXEC, 0)) : -ENOMEM;
+
+    for (const char *name; fd >= 0 && (name = strtok_r(rest, "/", &rest));) {
+        int parent_fd = fd;
+
+        fd = io_result(openat(parent_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+        io_close(parent_fd);
+    }
+    free(names);
+    return fd;
+}
+
 /* Returns why the copy cannot be used, or NULL. */
 static const char *open_copy(struct repair *repair, const struct repair_source *source,
                              const char *name)
 {
-    int found_fd = source->is_tree ? place_open(source->fd, name, 0) : source->fd;
+    int found_fd = source->is_tree ? open_below(source->fd, name) : source->fd;
     const char *problem = NULL;
     struct stat st;
 

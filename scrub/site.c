@@ -123,28 +123,34 @@ static int read_real_source(const struct passphrase_source *source, const char *
     return real->read(real, volume, out);
 }
 
+static int open_volume(const struct sites *sites, struct site *site, int fd, unsigned flags)
+{
+    const struct passphrase_source *real = &sites->passphrase;
+    struct lenient_source lenient = {{.read = real->read ? read_real_source : NULL}, real};
+    enum volume_use use = site->writer ? VOLUME_COMMAND : VOLUME_READ;
+
+    if ((flags & SITE_NAMED) && real->file)
+        return volume_open_at(&site->volume, fd, use, real);
+    if (site->kind == SITE_BARE)
+        return volume_open(&site->volume, NO_VOLUME, use, &lenient.source);
+    return volume_open_at(&site->volume, fd, use, &lenient.source);
+}
+
 static int open_local(struct sites *sites, struct site *site, int fd, unsigned flags)
 {
-    struct lenient_source lenient = {{.read = read_real_source}, &sites->passphrase};
     struct cache_options options = {.algs = site->algs, .block_shift = BLOCK_DEFAULT_SHIFT};
-    bool strict = (flags & SITE_NAMED) && sites->passphrase.file;
     struct batcher *batcher;
     /* A back end that cannot start must not leave a new root behind. */
     int error = flags & SITE_CREATE ? need_batcher(sites, false, &batcher) : 0;
 
     if (!error)
-        error = volume_open(&site->volume,
-                            site->kind == SITE_BARE && !strict ? NO_VOLUME : io_path(fd).text,
-                            site->writer ? VOLUME_COMMAND : VOLUME_READ,
-                            strict ? &sites->passphrase : &lenient.source);
+        error = open_volume(sites, site, fd, flags);
     if (!error)
         error = need_batcher(sites, site->volume->key != NULL, &batcher);
     if (error)
         return error;
     error = cache_open(&site->cache, site->volume, batcher, &options);
-    if (error)
-        log_errno(error, "%s", site->volume->path);
-    else if (flags & SITE_CREATE)
+    if (!error && (flags & SITE_CREATE))
         log_notice("made %s the root of a new volume", site->volume->path);
     return error;
 }

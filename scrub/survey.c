@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/io.h"
 #include "base/log.h"
@@ -148,8 +149,11 @@ static struct site *locate(struct survey *survey, const struct place *place, con
         return last->site;
     forget_whereabouts(survey);
     last->folder = folder_hold(place->folder);
-    if (origin != ORIGIN_LIST && place_is_bookkeeping(fd))
+    if (origin != ORIGIN_LIST && place_is_bookkeeping(fd)) {
+        if (origin == ORIGIN_OPERAND)
+            log_warning("%s is the bookkeeping of sumfs, and is left out", path);
         return NULL;
+    }
     last->foreign = plan->task == TASK_SCAN && origin == ORIGIN_LIST &&
                     !place_is_within(fd, survey->anchor_key);
 
@@ -182,7 +186,7 @@ static int check_kind(const struct plan *plan, mode_t mode, bool listed)
 }
 
 /* name is what to open, and candidate has its path and expectation set. */
-static void visit(struct survey *survey, const char *name, struct candidate *candidate,
+static void visit(struct survey *survey, const char *name, struct candidate candidate,
                   enum origin origin)
 {
     bool listed = origin == ORIGIN_LIST;
@@ -193,15 +197,15 @@ static void visit(struct survey *survey, const char *name, struct candidate *can
         error = check_kind(survey->plan, place.mode, listed);
     /* As in a walk, links and devices among the names from `find` are passed over. */
     if (error && !(error == FINDING_NOT_REGULAR && origin == ORIGIN_NAMES))
-        inspector_fail(&survey->inspector, candidate->path.text, listed, error);
-    if (!error && (candidate->site = locate(survey, &place, name, origin))) {
-        candidate->folder = place.folder;
-        candidate->name = place.name;
-        candidate->foreign = survey->last.foreign;
+        inspector_fail(&survey->inspector, candidate.path.text, listed, error);
+    if (!error && (candidate.site = locate(survey, &place, name, origin))) {
+        candidate.folder = place.folder;
+        candidate.name = place.name;
+        candidate.foreign = survey->last.foreign;
         if (*place.name)
-            inspector_submit(&survey->inspector, candidate);
+            inspector_submit(&survey->inspector, &candidate);
         else
-            walk_directory(survey, candidate->site, place.folder->fd, candidate->path, origin);
+            walk_directory(survey, candidate.site, place.folder->fd, candidate.path, origin);
     }
     folder_drop(place.folder);
 }
@@ -215,7 +219,7 @@ static void visit_name(struct survey *survey, const char *name, struct expectati
     if (!shown)
         inspector_fail(&survey->inspector, name, false, -ENOMEM);
     else if (!is_stopped(survey) && !filter_excludes(&survey->plan->filter, candidate.path))
-        visit(survey, name, &candidate, expectation.algs ? ORIGIN_LIST : ORIGIN_NAMES);
+        visit(survey, name, candidate, expectation.algs ? ORIGIN_LIST : ORIGIN_NAMES);
     free(shown);
 }
 
@@ -254,7 +258,7 @@ static void visit_operand(struct survey *survey, const char *path)
 
     if (!is_stopped(survey) && (!*basename(path) || strcmp(basename(path), ".") == 0 ||
                                 !filter_excludes_last(&survey->plan->filter, candidate.path)))
-        visit(survey, path, &candidate, ORIGIN_OPERAND);
+        visit(survey, path, candidate, ORIGIN_OPERAND);
 }
 
 static void visit_names_or_list(struct survey *survey)
@@ -336,7 +340,12 @@ static void visit_all(struct survey *survey)
 {
     const struct plan *plan = survey->plan;
 
-    if (plan->task == TASK_REPAIR && repair_source_open(&survey->inspector.copy, plan->copy) < 0) {
+    /* Files are opened through it, and without it they would all seem to have vanished. */
+    if (access("/proc/self/fd", X_OK) < 0) {
+        log_errno(io_error(), "/proc must be mounted");
+        survey->errors++;
+    } else if (plan->task == TASK_REPAIR &&
+               repair_source_open(&survey->inspector.copy, plan->copy) < 0) {
         survey->errors++;
     } else if (plan->path_count && (plan->list || plan->task == TASK_LIST ||
                                     plan->task == TASK_REPAIR || plan->task == TASK_FORGET)) {

@@ -191,18 +191,20 @@ static void list_more(struct walk *walk, struct level *level)
 /* Takes fd. */
 static int push(struct walk *walk, int fd, void *state)
 {
-    struct level level = {
-        .folder = folder_new(fd), .state = state, .path_bytes = walk->path.length};
+    struct level level = {.state = state, .path_bytes = walk->path.length};
     struct stat st;
-    int error = level.folder ? io_result(fstat(fd, &st)) : -ENOMEM;
+    int error = fstat(fd, &st) < 0 ? io_error() : append(&walk->levels, &level, sizeof(level));
 
-    if (!error) {
-        level.key = inode_key_of(&st);
-        error = append(&walk->levels, &level, sizeof(level));
-    }
     if (error) {
-        folder_drop(level.folder);
+        close(fd);
         return error;
+    }
+
+    struct level *top = level_at(walk, depth(walk) - 1);
+    top->key = inode_key_of(&st);
+    if (!(top->folder = folder_new(fd))) {
+        walk->levels.length -= sizeof(level);
+        return -ENOMEM;
     }
 
     struct level *far =

@@ -95,19 +95,21 @@ def test_a_good_copy_helps_when_the_table_is_lost_too(archive, copy, rng):
 
 @places(*PLAIN)
 def test_edited_files_are_not_rolled_back_and_unusable_copies_are_named(archive, copy):
-    names = ("edited", "absent", "fifo", "twin")
+    names = ("edited", "absent", "fifo", "link")
     archive.fill(dict.fromkeys(names, b"data"))
     write_tree(copy, {"edited": b"data"})
     (archive.backing / "edited").write_bytes(b"edit")
     os.utime(archive.backing / "edited", (1, 1))
     os.mkfifo(copy / "fifo")
-    (copy / "twin").symlink_to(archive.top / "twin")
+    (copy / "link").symlink_to("edited")
     for name in names[1:]:
         archive.volume.damage(name, 0)
     outcome = archive.json("repair", archive.top, "--from", copy, rc=1)
     assert outcome.statuses == {**dict.fromkeys(names, "corrupt"), "edited": "changed"}
-    for cause in ("absent: No such file", "fifo: not a regular file", "twin: it is the damaged"):
+    for cause in ("absent: No such file", "fifo: not a regular file", "link: not a regular"):
         assert cause in outcome.stderr
+    assert "the damaged file itself" in \
+        archive.run("repair", archive.top, "--from", archive.top, rc=1).stderr
     assert (archive.backing / "edited").read_bytes() == b"edit"
 
 

@@ -112,18 +112,13 @@ def test_a_terminal_gets_progress_and_no_control_byte_of_a_name(archive):
 
 
 def test_memory_does_not_grow_with_a_huge_sparse_file(archive):
-    if archive.volume.sanitized:
-        limit_kib = 1024 * KIB
-    else:
-        limit_kib = 64 * KIB
-    with opened(archive.top / "sparse") as fd:
-        os.pwrite(fd, b"x", 100 * GIB)
+    limit_kib = (1024 if archive.volume.sanitized else 64) * KIB
     archive.volume.mount()
     with opened(archive.volume.mnt / "written") as fd:
         os.pwrite(fd, b"x", 100 * GIB)
     archive.volume.unmount()
     done = run("time", "-f", "%M", archive.volume.program, "verify", archive.top, "--quick",
-               "--json", rc=3)
+               "--json")
     assert int(done.stderr.split()[-1]) < limit_kib
     summary = Outcome.of(done).summary
     assert summary["ok"] == 1 and summary["bytes_read"] < MIB

@@ -238,9 +238,9 @@ def test_forget_spares_what_is_not_its_own(archive):
     ("unmounted", "sub", "not a volume's root"), ("unmounted", "sub/f", "Not a directory"),
     ("mounted", "", "is mounted"), ("unmounted-encrypted", "", "encrypted"),
 ], indirect=["archive"])
-def test_forget_refuses(archive, below, cause):
+def test_forget_refuses(archive, sandbox, below, cause):
     archive.fill({"sub/f": b"f"})
-    assert cause in archive.run("forget", archive.top / below, rc=2).stderr
+    assert cause in sandbox.sumfs("forget", archive.top / below, rc=2).stderr
     assert is_recorded(archive.backing / "sub/f") and (archive.backing / ".sumfs").exists()
 
 
