@@ -223,6 +223,10 @@ error is a terminal.
 	As the mount option. *auto* starts the GPU only for a job that is large
 	enough to gain. In a mount, the mount's back end does the work.
 
+	*verify* can spread one file over all cores, and skip its holes, only if
+	its blocks have strong digests. Without a GPU, *scan* records those under
+	*--backend cpu*, for twice the hashing.
+
 *--hash* _ALG_[*:*_ALG_...]
 	The digests that *scan* and *accept* record, or the one that *manifest*
 	prints. The default is *sha1*; *scan* and *accept* in a mount use the
