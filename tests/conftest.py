@@ -12,6 +12,7 @@ import contextlib
 import os
 import random
 import re
+import signal
 import threading
 
 import pytest
@@ -73,6 +74,8 @@ def pytest_runtest_protocol(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def session(pytestconfig):
+    # A run that is told to stop must still unmount and delete what it made.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     session = pytestconfig.stash[SESSION] = harness.Session()
     host.enter_private_mounts(session.path)
     yield session

@@ -129,6 +129,14 @@ def test_digest_that_needs_a_long_pass_is_not_listed(folder, rng):
         path.unlink()
 
 
+def test_digest_of_a_read_only_file_is_served_but_not_listed(folder):
+    # GNU tar 1.34 cannot unpack a read-only file that has an attribute, except as root.
+    (folder / "f").write_bytes(b"data")
+    (folder / "f").chmod(0o444)
+    holds(folder / "f", b"data")
+    assert listed(folder / "f") == []
+
+
 @plain
 def test_digest_that_would_fail_is_not_listed(volume, rng):
     with opened(volume.mnt / "f") as fd:
