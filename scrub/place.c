@@ -1,6 +1,7 @@
 #include "scrub/place.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -16,23 +17,22 @@ static int open_directory(int at_fd, const char *path)
     char head[PATH_MAX];
     int fd = -1;
 
-    for (;;) {
-        bool last = strnlen(path, PATH_MAX) < PATH_MAX;
-        const char *slash = last ? NULL : memrchr(path, '/', PATH_MAX - 1);
-        int next_fd = -ENAMETOOLONG;
+    do {
+        size_t length = strnlen(path, sizeof(head) - 1);
+        int parent_fd = fd;
 
-        if (slash) {
-            *(char *)mempcpy(head, path, (size_t)(slash + 1 - path)) = '\0';
-            path = slash + strspn(slash, "/");
-        }
-        if (last || slash)
-            next_fd = io_result(openat(fd < 0 ? at_fd : fd, last ? (*path ? path : ".") : head,
-                                       O_PATH | O_CLOEXEC | O_DIRECTORY));
-        io_close(fd);
-        fd = next_fd;
-        if (last || fd < 0)
-            return fd;
-    }
+        /* What is too long for one call is cut after a slash. */
+        for (bool cut = path[length] != '\0'; cut && length && path[length - 1] != '/';)
+            length--;
+        snprintf(head, sizeof(head), "%.*s", (int)length, path);
+        fd = !length && *path
+                 ? -ENAMETOOLONG
+                 : io_result(openat(parent_fd < 0 ? at_fd : parent_fd, length ? head : ".",
+                                    O_PATH | O_DIRECTORY | O_CLOEXEC));
+        io_close(parent_fd);
+        path += length + strspn(path + length, "/");
+    } while (fd >= 0 && *path);
+    return fd;
 }
 
 static int open_folder(int at_fd, const char *path, struct folder **out)
