@@ -27,7 +27,7 @@ _.sumfs/lock_
 	The *LOCK*.
 
 _.sumfs/.gitignore_
-	Keeps the folder out of git.
+	Keeps the folder out of git, except for the key files and the mark below.
 
 _.sumfs/key_, _.sumfs/key.copy_
 	Two copies of the *KEY FILE*. _.sumfs/key.new_ is a draft left by an
@@ -37,7 +37,8 @@ _.sumfs/encrypted_, and *user.sumfs.encrypted* on the root directory
 	Marks whose content means nothing. A volume that has either of them, or a
 	key file, is encrypted.
 
-_.sumfs_ has mode 0700 and its files 0600.
+_.sumfs_ has mode 0700 and its files 0600. What root makes there belongs to the
+owner of the root directory, but a table to the owner of its file.
 
 # CONVENTIONS
 
@@ -245,11 +246,13 @@ body:
 :  SHA-256.
 
 A page that is all zeros, or lies past the end of the table file, stands for 50
-checks of 0. Only the sum can tell such a page from a lost one.
+checks of 0. Only the sum can tell such a page from a lost one, so check the
+table against the sum before trusting it.
 
 A table serves a record if its header is not marked as changing and has the
-record's sum. An open record's own table serves it whatever those two fields
-say. A file with another inode number, such as a copy or a restored backup,
+record's sum. If the header has the file's inode number and user id, it serves
+an open record whatever those two fields say.
+A file with another inode number, such as a copy or a restored backup,
 only borrows the table: its user id must match too, and it takes a copy under a
 new id before any change.
 
@@ -263,9 +266,9 @@ pages, or 1,347,584 bytes: 0.13% of the file.
 # LOCK
 
 A writer holds an exclusive *flock*(2) on _.sumfs/lock_, and a reader a shared
-one. The file begins with a NUL-terminated note: *mount* _PID_ _PATH_ or
-*command* _PID_ _PATH_, where _PATH_ is the volume's, or *free* once a writer
-has stored everything. The note only explains who holds the lock.
+one. A mount also writes a NUL-terminated note at the start of the file: *mount*
+_PID_ _PATH_, where _PATH_ is the volume's, and *free* once it has stored
+everything. The note only explains who holds the lock.
 
 # KEY FILE
 
@@ -300,7 +303,8 @@ A key file has 108 bytes, sealed with the wrapping key. Its head is the first 40
 :  Nonce, tag and checksum.
 
 The two copies are identical, except after an interrupted change of passphrase,
-which replaces _key_ and then _key.copy_. Both always hold the same master key.
+which replaces _key_ and then _key.copy_. Both hold the same master key; a
+volume whose copies open to different ones is refused.
 
 # KEY DERIVATION
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 
+from harness import PAGE
 from host import KIB
 from trials import (KEEP_SIZE, PUNCH_HOLE, append, commit, fallocate, push, spliced, sync,
                     write_at)
@@ -33,7 +34,11 @@ class History:
         least = min(map(len, self.versions))
         if found in self.versions or len(found) < least:
             return len(found) >= least
-        options = [*self.versions, self.versions[0][:least].ljust(len(found), b"\0")]
+        first = self.versions[0]
+        # An earlier cut may have let an append reach the last disk block but not the size. ext4
+        # and XFS show those bytes if a later size lands without that block.
+        slack = spliced(first, len(first), found[len(first):][:-len(first) % PAGE])
+        options = [*self.versions, slack, first[:least].ljust(len(found), b"\0")]
         for at in range(0, len(found), SECTOR):
             sector, known = found[at:at + SECTOR], [data[at:at + SECTOR] for data in options]
             if sector not in known and not all(

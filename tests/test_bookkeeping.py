@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from harness import PAGE, fails, flip, holds
-from host import MIB, run
+from host import MIB, USER, call_as, run
 from reader import RECORD, with_checksum
 from trials import (NOT_DAMAGED, SMALL_BLOCK, SMALL_BLOCKS, append, commit, findings,
                     plain_and_encrypted, populate, quick_volume, reader_of, refuses, spliced,
@@ -262,6 +262,26 @@ def test_a_record_of_an_unknown_version_is_refused_and_kept(sandbox, config):
     volume.unmount()
     assert "version" in volume.run("scan", volume.backing, rc=2).stderr
     assert (os.getxattr(path, RECORD), path.read_bytes()) == (record, stored)
+
+
+@pytest.mark.root
+@pytest.mark.configs("auto")
+def test_the_owner_of_a_volume_cannot_read_the_tables_of_others(sandbox, config, rng):
+    volume = sandbox.volume(config, backing=sandbox.folder(USER)).mount(SMALL_BLOCKS)
+    populate(volume, {"private": rng.randbytes(TABLE_SIZE)})
+    volume.unmount()
+    assert (volume.backing / ".sumfs").stat().st_uid == USER
+    with fails(errno.EACCES):
+        call_as(USER, reader_of(volume).table_path("private").read_bytes)
+
+
+@pytest.mark.configs("auto")
+def test_forget_deletes_only_what_sumfs_stored(sandbox, config):
+    volume = sandbox.volume(config)
+    volume.run("scan", volume.backing)
+    (volume.backing / ".sumfs/log").write_bytes(b"not ours")
+    volume.run("forget", volume.backing, rc=2)
+    assert (volume.backing / ".sumfs/log").read_bytes() == b"not ours"
 
 
 def test_a_borrowed_record_cannot_change_or_delete_the_table(sandbox, config, rng):

@@ -197,6 +197,27 @@ def test_pages_are_authenticated_without_a_record(sandbox, config, rng):
     assert verdict(volume.mnt / "f").split()[0] in ("new", "corrupt")
 
 
+def test_foreign_first_pages_do_not_cost_the_rest_at_an_accept(sandbox, config, rng):
+    volume, data = quick_volume(sandbox, config).mount(), rng.randbytes(3 * BLOCK)
+    populate(volume, {"f": data, "other": data})
+    volume.unmount()
+    write_at(volume.backing / "f", 0, (volume.backing / "other").read_bytes()[:2 * PAGE])
+    volume.run("accept", volume.backing / "f", rc=None)
+    reads_around(volume.mount().mnt / "f", data, {0}, BLOCK)
+
+
+def test_good_pages_can_be_had_after_a_lost_table_and_a_bad_page(sandbox, config, rng):
+    volume, data = quick_volume(sandbox, config).mount(SMALL_BLOCKS), rng.randbytes(MIB)
+    populate(volume, {"f": data})
+    volume.unmount()
+    reader_of(volume).table_path("f").unlink()
+    volume.damage("f", 9)
+    volume.run("accept", volume.backing / "f", rc=1)
+    assert findings(volume, rc=1)["f"].startswith("corrupt")
+    os.removexattr(volume.backing / "f", reader.RECORD)
+    reads_around(volume.mount(SMALL_BLOCKS).mnt / "f", data, {0}, SMALL_BLOCK)
+
+
 @pytest.mark.parametrize("gpu", [pytest.param(FAKE_GPU, id="fake"),
                                  pytest.param("encrypted-cuda", id="cuda", marks=pytest.mark.cuda)])
 def test_the_gpu_does_the_cipher_and_the_cpu_agrees(sandbox, rng, gpu):

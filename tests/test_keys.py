@@ -1,5 +1,7 @@
 """Passphrases and key files: where they come from, where they stay, and what bad ones do."""
 
+import contextlib
+import fcntl
 import itertools
 import os
 import re
@@ -14,8 +16,8 @@ import pytest
 
 import reader
 from harness import PASSPHRASE, flip, opened
-from host import MIB, USER, is_mounted, proc_number, run, spawn, wait_until
-from trials import key_paths, populate, quick_volume, reader_of, spliced
+from host import MIB, USER, is_mounted, proc_number, run, sh, spawn, wait_until
+from trials import key_paths, light_key_file, populate, quick_volume, reader_of, spliced
 
 SECRET = b"attack at dawn"
 
@@ -126,6 +128,51 @@ def test_init_wants_an_empty_directory_and_a_passphrase(sandbox, vault):
                                (vault.backing, "empty|already", vault.passfile),
                                (empty, "empty", passfile(sandbox, b"\n"))):
         is_refused(sandbox, top, cause, "init", "--encrypt", top, "--passfile", secret)
+
+
+def test_key_files_with_different_keys_are_refused(sandbox, vault):
+    key_paths(vault)[0].write_bytes(light_key_file(os.urandom(32)))
+    all_commands_refuse(sandbox, vault, "different keys", vault.passfile)
+
+
+def test_a_folder_of_an_encrypted_volume_does_not_pass_for_plain(sandbox, vault):
+    (vault.backing / "sub").mkdir()
+    is_refused(sandbox, vault.backing, "encrypted", "mount", vault.backing / "sub", vault.mnt)
+
+
+def test_a_mount_that_waited_for_init_does_not_serve_it_as_plain(sandbox):
+    volume = sandbox.volume()
+    lock = volume.backing / ".sumfs/lock"
+    lock.parent.mkdir()
+    with opened(lock) as fd:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        volume.daemon = spawn(volume.program, *volume.mount_args(), "-f")
+
+        def is_waiting():
+            with contextlib.suppress(FileNotFoundError):
+                return lock in map(Path.readlink, Path(f"/proc/{volume.pid}/fd").iterdir())
+
+        wait_until(is_waiting, "it waits for the lock")
+        key_paths(volume)[0].write_bytes(light_key_file(os.urandom(32)))
+    wait_until(lambda: is_mounted(volume.mnt) or volume.daemon.poll(), "it decides")
+    assert not is_mounted(volume.mnt)
+    volume.wait(2)
+
+
+def test_a_backup_made_with_git_has_the_key(sandbox):
+    volume = sandbox.volume("encrypted").mount()
+    populate(volume, {"f": SECRET})
+    volume.unmount()
+    backup = sandbox.volume("encrypted", backing=sandbox.folder())
+    sh(f"git init -q; git add -A; git checkout-index -a --prefix={backup.backing}/", volume.backing)
+    assert (backup.mount().mnt / "f").read_bytes() == SECRET
+
+
+def test_too_little_lockable_memory_is_only_a_warning(sandbox):
+    volume = quick_volume(sandbox, "encrypted", owner=USER)
+    volume.mount(wrapper=["prlimit", "--memlock=65536"])
+    assert volume.sh("echo secret >f; cat f").stdout == "secret\n"
+    assert "ulimit -l" in volume.log
 
 
 def test_passwd_changes_the_passphrase_and_mends_a_copy(sandbox, vault):
