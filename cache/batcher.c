@@ -148,11 +148,6 @@ enum backend batcher_backend(struct batcher *batcher)
                                                                           : BACKEND_XXHASH;
 }
 
-bool batcher_is_starting(struct batcher *batcher)
-{
-    return batcher->gpu->state == GPU_STARTING;
-}
-
 enum backend batcher_policy(const struct batcher *batcher)
 {
     return batcher->options.backend;

@@ -54,9 +54,6 @@ void batcher_status(struct batcher *batcher, struct batcher_status *status);
 /* The back end at work, as in the status. */
 enum backend batcher_backend(struct batcher *batcher);
 
-/* Whether the GPU is still being started in the background. */
-bool batcher_is_starting(struct batcher *batcher);
-
 /* The back end that was asked for. */
 enum backend batcher_policy(const struct batcher *batcher);
 

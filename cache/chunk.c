@@ -11,7 +11,7 @@
 /* A whole-file digest holds its batch for 9 ms a MiB, so on the GPU it goes in shorter chunks. */
 #define CARRIED_CHUNK_BYTES (256 * KIB)
 
-/* Under auto, a longer file gets block digests even while the CPU must compute them. */
+/* Under auto, a longer file gets block digests even without a GPU, so all cores can verify it. */
 #define LONG_FILE_BYTES (64 * MIB)
 
 struct chunk {
@@ -294,14 +294,11 @@ static bool plan_blocks(struct chunk *chunk, unsigned block_algs)
     return strong;
 }
 
-static unsigned block_algs_now(const struct pass *pass, bool whole_on_gpu)
+static unsigned block_algs_now(const struct pass *pass)
 {
     struct batcher *batcher = pass->file->cache->batcher;
 
-    if (batcher_policy(batcher) != BACKEND_AUTO || whole_on_gpu)
-        return pass->block_algs;
-    return batcher_backend(batcher) == BACKEND_CUDA ||
-                   (batcher_is_starting(batcher) && pass->size > LONG_FILE_BYTES)
+    return batcher_backend(batcher) != BACKEND_XXHASH || pass->size > LONG_FILE_BYTES
                ? pass->block_algs
                : 0;
 }
@@ -312,7 +309,7 @@ static int issue(struct chunk *chunk, bool whole_on_gpu)
     struct file *file = pass->file;
     struct batcher *batcher = file->cache->batcher;
     struct claim *claim = &chunk->claim;
-    bool strong = plan_blocks(chunk, block_algs_now(pass, whole_on_gpu));
+    bool strong = plan_blocks(chunk, block_algs_now(pass));
     bool to_gpu = whole_on_gpu || (strong && batcher_backend(batcher) == BACKEND_CUDA);
     /* Beside a serial digest, the ring lets other cores take the blocks. */
     bool to_ring = to_gpu || (strong && pass->whole_algs && pass->size > LONG_FILE_BYTES);

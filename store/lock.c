@@ -29,8 +29,9 @@ static bool read_note(int fd, struct note *note)
     uint64_t pid;
 
     note->text[length > 0 ? length : 0] = '\0';
-    const char *at = strchr(note->text, ' ');
-    if (!at++ || !text_decimal(&at, &pid) || *at != ' ' || !pid || pid > INT_MAX)
+    const char *space = strchr(note->text, ' ');
+    const char *at = space ? space + 1 : "";
+    if (!text_decimal(&at, &pid) || *at != ' ' || !pid || pid > INT_MAX)
         return false;
     note->pid = (pid_t)pid;
     note->path = at + 1;
