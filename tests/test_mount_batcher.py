@@ -29,6 +29,11 @@ def all_hold(files):
         holds(path, data, ["sha1"])
 
 
+def hashed(status):
+    """By the GPU and the CPU, in whole MiB: a commit amid a write hashes part of a block twice."""
+    return status["gpu_bytes"] // MIB, status["cpu_bytes"] // MIB
+
+
 def cpu_took_over(volume, rng):
     before = volume.status()
     assert before["backend"] == "cpu" and before["gpu_failure"] in volume.log
@@ -49,8 +54,7 @@ def test_status_shows_who_hashed(volume, rng):
     wait_until(lambda: volume.status()["queue_depth"] == 0, "the queue is empty")
     status = volume.status()
     assert (status["backend"], bool(status["device"])) == (backend, backend == "cuda")
-    assert status["gpu_bytes"] == (8 * MIB if backend == "cuda" else 0)
-    assert status["cpu_bytes"] == (8 * MIB if backend == "cpu" else 0)
+    assert hashed(status) == {"cuda": (8, 0), "cpu": (0, 8), "xxhash": (0, 0)}[backend]
     assert (status["gpu_cipher_bytes"] >= 8 * MIB) == volume.encrypted
     all_hold(files)
 
@@ -112,7 +116,7 @@ def test_full_ring_slows_the_writers_instead_of_growing(sandbox, rng):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(write, range(4))) == [blocks * count] * 4
     status = volume.status()
-    assert (status["gpu_bytes"], status["cpu_bytes"]) == (4 * count * MIB, 0)
+    assert status["gpu_bytes"] >= 4 * count * MIB and status["cpu_bytes"] == 0
     assert volume.sanitized or proc_number(volume.pid, "status", "VmHWM") * 1024 < 256 * MIB
 
 
