@@ -398,7 +398,8 @@ class Volume:
             if self.daemon:
                 crashed = self.daemon.poll() is not None
                 # Forcibly if need be: a test that failed may have left files open.
-                if run("fusermount3", "-u", self.mnt, user=self.owner, rc=None).returncode:
+                gently = ["umount", "-ci"] if os.geteuid() == 0 else ["fusermount3", "-u"]
+                if run(*gently, self.mnt, rc=None).returncode:
                     force_unmount(self.mnt)
                 self.wait()
                 assert not crashed, "the daemon had exited by itself"
