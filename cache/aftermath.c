@@ -113,9 +113,10 @@ static size_t submit(const struct aftermath *aftermath, const struct extent *ext
     return count;
 }
 
-void aftermath_begin(struct file *file, struct aftermath *aftermath)
+void aftermath_begin(struct aftermath *aftermath)
 {
-    aftermath->file = file;
+    struct file *file = aftermath->file;
+
     list_init(&aftermath->link);
     pthread_mutex_lock(&file->queue_lock);
     file->aftermaths++;
@@ -157,17 +158,13 @@ static void feed_stream(const struct aftermath *aftermath, enum digest_alg alg)
     file->stream_busy[alg] = false;
 }
 
-void file_finish_write(struct aftermath *aftermath)
+void aftermath_run(struct aftermath *aftermath)
 {
-    if (!aftermath)
-        return;
-
     struct file *file = aftermath->file;
     const uint64_t *checks = aftermath->checks;
-    for (unsigned i = 0; i < aftermath->extent_count; i++) {
+
+    for (unsigned i = 0; i < aftermath->extent_count; i++)
         checks += submit(aftermath, &aftermath->extents[i], checks);
-        free(aftermath->extents[i].memory);
-    }
 
     pthread_mutex_lock(&file->queue_lock);
     for (int alg = 0; aftermath->stream_data && alg < DIGEST_STRONG_ALGS; alg++)
@@ -177,7 +174,6 @@ void file_finish_write(struct aftermath *aftermath)
     file->aftermaths--;
     pthread_cond_broadcast(&file->progress);
     pthread_mutex_unlock(&file->queue_lock);
-    free(aftermath);
 }
 
 void aftermath_submit_tail(struct file *file)
@@ -197,7 +193,7 @@ void aftermath_submit_tail(struct file *file)
             .block_shift = file->record.block_shift,
             .generation = entry.generation,
         };
-        struct extent extent = {buffer, tail.first, blocks_length(file, tail, file->size), NULL};
+        struct extent extent = {buffer, tail.first, blocks_length(file, tail, file->size)};
 
         submit(&source, &extent, &entry.check);
     }

@@ -54,7 +54,8 @@ struct aftermath;
 
 /*
  * Returns the bytes written. Whatever it returns, pass *aftermath to file_finish_write soon, on the
- * same thread, before any other call here, and with data and the file still valid.
+ * same thread, before any other call here, and with data and the file still valid. Until then
+ * the file is locked, so nothing can see that the digests lag behind.
  */
 ssize_t file_write(struct file *file, const void *data, size_t length, uint64_t offset,
                    struct aftermath **aftermath);

@@ -259,7 +259,6 @@ struct extent {
     const uint8_t *data;
     uint64_t first;
     size_t length;
-    void *memory; /* freed once the data is copied */
 };
 
 struct aftermath {
@@ -278,8 +277,10 @@ struct aftermath {
 
 /* Waits while the file has too many unfinished writes. No lock. */
 void aftermath_throttle(struct file *file);
-/* Exclusive. Counts it, so file_finish_write must follow. */
-void aftermath_begin(struct file *file, struct aftermath *aftermath);
+/* Exclusive. Counts it, so aftermath_run must follow, with no lock. */
+void aftermath_begin(struct aftermath *aftermath);
+void aftermath_run(struct aftermath *aftermath);
+/* Exclusive. */
 void aftermath_submit_tail(struct file *file);
 void aftermath_restart_streams(struct file *file);
 /* Exclusive. Moves finished whole-file digests into the record. */

@@ -23,7 +23,9 @@ struct edit {
     struct blocks inner; /* wholly replaced */
     unsigned edge_count;
     struct edge edges[3]; /* the old last block, and those at the range's two ends */
-    struct aftermath *aftermath;
+    uint64_t old_size;
+    bool applied; /* the backing file has it all, and the table not yet */
+    struct aftermath aftermath;
 };
 
 static void drop_edges(struct edit *edit)
@@ -82,8 +84,7 @@ static int plan(struct file *file, struct edit *edit)
 }
 
 /* Sets the entries of consecutive blocks, and queues them for their strong digests. */
-static int enter(struct file *file, struct aftermath *aftermath, struct extent extent,
-                 uint8_t **memory)
+static int enter(struct file *file, struct aftermath *aftermath, struct extent extent)
 {
     uint64_t block = block_bytes(file), count = div_round_up(extent.length, block);
     struct entry entries[IO_MAX_BLOCKS];
@@ -107,35 +108,29 @@ static int enter(struct file *file, struct aftermath *aftermath, struct extent e
         return 0;
     for (uint64_t i = 0; i < count && i * block < extent.length; i++)
         aftermath->checks[aftermath->check_count++] = entries[i].check;
-    if (memory) {
-        extent.memory = *memory;
-        *memory = NULL;
-    }
     aftermath->extents[aftermath->extent_count++] = extent;
     return 0;
 }
 
-static int enter_all(struct file *file, struct edit *edit, uint64_t old_size)
+static int enter_all(struct file *file, struct edit *edit)
 {
     struct blocks inner = edit->inner;
     uint64_t *sum = &file->record.sum;
     int error = 0;
 
-    if (edit->new_size < old_size)
+    if (edit->new_size < edit->old_size)
         error = table_clear(file->table, (struct blocks){inner.end, UINT64_MAX}, sum);
     else if (inner.first < inner.end && !edit->data)
         error = table_clear(file->table, inner, sum);
     else if (inner.first < inner.end)
         error =
-            enter(file, edit->aftermath,
+            enter(file, &edit->aftermath,
                   (struct extent){edit->data + (block_start(file, inner.first) - edit->range.start),
-                                  inner.first, blocks_length(file, inner, edit->new_size), NULL},
-                  NULL);
+                                  inner.first, blocks_length(file, inner, edit->new_size)});
     for (struct edge *edge = edit->edges; !error && edge < edit->edges + edit->edge_count; edge++)
-        error = enter(file, edit->aftermath,
+        error = enter(file, &edit->aftermath,
                       (struct extent){edge->content, edge->index,
-                                      block_length(file, edge->index, edit->new_size), NULL},
-                      &edge->content);
+                                      block_length(file, edge->index, edit->new_size)});
     return error;
 }
 
@@ -151,12 +146,11 @@ static bool is_vouched_for(struct file *file, const struct edit *edit, uint64_t 
 }
 
 /* After a write that stopped at end, only the backing file can tell what is there. */
-static int enter_from_disk(struct file *file, const struct edit *edit, uint64_t old_size,
-                           uint64_t end)
+static int enter_from_disk(struct file *file, const struct edit *edit, uint64_t end)
 {
-    struct range range = {min_u64(edit->range.start, old_size), end};
+    struct range range = {min_u64(edit->range.start, edit->old_size), end};
 
-    if (end % block_bytes(file) && end < old_size &&
+    if (end % block_bytes(file) && end < edit->old_size &&
         !is_vouched_for(file, edit, end / block_bytes(file)))
         return -EBADMSG;
 
@@ -164,9 +158,9 @@ static int enter_from_disk(struct file *file, const struct edit *edit, uint64_t 
     return error ? error : audit_range(file, range, file->table, &file->record.sum, NULL);
 }
 
-static void follow_with_streams(struct file *file, const struct edit *edit, uint64_t done)
+static void follow_with_streams(struct file *file, struct edit *edit, uint64_t done)
 {
-    struct aftermath *aftermath = edit->aftermath;
+    struct aftermath *aftermath = &edit->aftermath;
 
     if (file->streaming && edit->data && edit->range.start == file->streamed) {
         aftermath->stream_data = edit->data;
@@ -191,7 +185,7 @@ static void give_up_marked(struct file *file)
 /* Returns the bytes of the range that were changed, or an error if none were. */
 static int64_t apply(struct file *file, struct edit *edit)
 {
-    uint64_t old_size = file->size;
+    uint64_t old_size = edit->old_size = file->size;
     struct content_change change = {
         .offset = edit->range.start,
         .length = edit->range.end - edit->range.start,
@@ -220,18 +214,17 @@ static int64_t apply(struct file *file, struct edit *edit)
 
     file->generation++;
     file->record.whole_algs = 0;
-    edit->aftermath->block_shift = file->record.block_shift;
-    edit->aftermath->generation = file->generation & ENTRY_GENERATION_MASK;
+    edit->aftermath.block_shift = file->record.block_shift;
+    edit->aftermath.generation = file->generation & ENTRY_GENERATION_MASK;
     follow_with_streams(file, edit, change.done);
     if (!error) {
         file->size = file->record.size = edit->new_size;
-        if (enter_all(file, edit, old_size) < 0)
-            give_up_marked(file);
+        edit->applied = true;
     } else if (edit->data) {
         uint64_t end = change.offset + change.done;
 
         file->size = file->record.size = max_u64(old_size, end);
-        if (enter_from_disk(file, edit, old_size, end) < 0)
+        if (enter_from_disk(file, edit, end) < 0)
             give_up_marked(file);
     } else {
         give_up_marked(file);
@@ -243,37 +236,53 @@ static int64_t apply(struct file *file, struct edit *edit)
 /* shape fills in the edit for the file's present size, and returns whether there is one to make. */
 typedef bool shape_fn(struct edit *edit, uint64_t size, struct range asked);
 
-static int64_t change(struct file *file, struct edit *edit, shape_fn *shape, struct range asked,
-                      struct aftermath **aftermath)
+/* Keeps the file locked, for file_finish_write. */
+static int64_t change(struct file *file, const void *data, int zero_mode, shape_fn *shape,
+                      struct range asked, struct aftermath **aftermath)
 {
+    struct edit *edit = calloc(1, sizeof(*edit));
     int64_t result;
 
-    *aftermath = NULL;
-    if (!(edit->aftermath = malloc(sizeof(*edit->aftermath))))
+    *aftermath = edit ? &edit->aftermath : NULL;
+    if (!edit)
         return -ENOMEM;
-    edit->aftermath->stream_data = NULL;
-    edit->aftermath->extent_count = edit->aftermath->check_count = 0;
+    edit->data = data;
+    edit->zero_mode = zero_mode;
+    edit->aftermath.file = file;
 
     aftermath_throttle(file);
     pthread_mutex_lock(&file->gate);
     pthread_rwlock_wrlock(&file->lock);
     do {
+        drop_edges(edit);
         if (!(result = audit_for_change(file)) && shape(edit, file->size, asked))
             if (!(result = edit->new_size > INT64_MAX ? -EFBIG : plan(file, edit)))
                 result = apply(file, edit);
-        drop_edges(edit);
     } while (result == -EAGAIN);
-    aftermath_begin(file, edit->aftermath);
+    return result == -EBADMSG ? -EIO : result;
+}
+
+void file_finish_write(struct aftermath *aftermath)
+{
+    if (!aftermath)
+        return;
+
+    struct edit *edit = CONTAINER_OF(aftermath, struct edit, aftermath);
+    struct file *file = aftermath->file;
+    if (edit->applied && enter_all(file, edit) < 0)
+        give_up_marked(file);
+    aftermath_begin(aftermath);
     pthread_rwlock_unlock(&file->lock);
     pthread_mutex_unlock(&file->gate);
-    *aftermath = edit->aftermath;
-    return result == -EBADMSG ? -EIO : result;
+    aftermath_run(aftermath);
+    drop_edges(edit);
+    free(edit);
 }
 
 static int change_now(struct file *file, int zero_mode, shape_fn *shape, struct range asked)
 {
     struct aftermath *aftermath;
-    int64_t result = change(file, &(struct edit){.zero_mode = zero_mode}, shape, asked, &aftermath);
+    int64_t result = change(file, NULL, zero_mode, shape, asked, &aftermath);
 
     file_finish_write(aftermath);
     return result < 0 ? (int)result : 0;
@@ -294,7 +303,7 @@ ssize_t file_write(struct file *file, const void *data, size_t length, uint64_t 
 {
     struct range asked = {offset, offset + min_u64(length, FILE_IO_MAX_BYTES)};
 
-    return change(file, &(struct edit){.data = data}, shape_write, asked, aftermath);
+    return change(file, data, 0, shape_write, asked, aftermath);
 }
 
 static bool shape_resize(struct edit *edit, uint64_t size, struct range asked)
