@@ -139,7 +139,8 @@ static void explain(const struct plan *plan, const char *path, const struct find
     else if (finding->status == STATUS_MISSING && strchr(" \t", path[strlen(path) - 1]))
         log_warning("the listed name '%s' ends in a blank, which counts as part of it", path);
     else if (plan->task == TASK_ACCEPT && !finding->altered)
-        log_error("%s cannot be accepted, since parts cannot be read; repair or overwrite it",
+        log_error("%s cannot be accepted, since parts cannot be read; repair or overwrite it, or "
+                  "see ENCRYPTION in sumfs(1)",
                   path);
     else if (plan->task == TASK_LIST && finding->status == STATUS_CHANGED)
         log_warning("%s was changed outside the mount; its present content is listed", path);

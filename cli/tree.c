@@ -88,6 +88,7 @@ static int run(struct tree_options *options)
     progress_stop(report.progress);
 
     struct totals totals = survey_end(survey);
+    interrupt_finish();
     totals.errors += report.failed;
     if (plan.list)
         judge_list(options, &totals);

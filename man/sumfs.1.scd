@@ -224,8 +224,8 @@ error is a terminal.
 	enough to gain. In a mount, the mount's back end does the work.
 
 	*verify* can spread one file over all cores, and skip its holes, only if
-	its blocks have strong digests. Without a GPU, *scan* records those under
-	*--backend cpu*, for twice the hashing.
+	its blocks have strong digests. Without a GPU, *scan* records those for
+	files over 64 MiB, or with *--backend cpu* for all.
 
 *--hash* _ALG_[*:*_ALG_...]
 	The digests that *scan* and *accept* record, or the one that *manifest*
@@ -368,6 +368,10 @@ A passphrase is asked for on the terminal, without echo, unless a file is named.
 Then it is the file's first line, of 1 to 1,024 bytes, without its line ending or
 a UTF-8 byte order mark. Spaces count. Naming one for a plain volume is an
 error, so name an encrypted volume that lies within a plain one by itself.
+
+If a file has a damaged page and has lost its table too, all of it gives EIO. As
+a last resort, unmount and run *setfattr -x user.sumfs.record* on the backing
+file. It is then *new*, and its sound pages can be read.
 
 # EXIT STATUS
 

@@ -21,6 +21,7 @@ struct caller {
 
 static atomic_int noted;
 static sem_t alarm_raised;
+static pthread_t nudger;
 static pthread_mutex_t callers_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list callers = {&callers, &callers};
 
@@ -43,36 +44,41 @@ static void on_signal(int number)
 /* FUSE tells the daemon only when the waiting thread itself gets a signal. */
 static void *nudge_callers(void *unused)
 {
-    while (!noted)
-        sem_wait(&alarm_raised);
+    while (sem_wait(&alarm_raised) < 0)
+        continue;
     /* Repeated, because one that lands just before the ioctl is lost. */
-    for (bool any = true; any; clock_sleep(NUDGE_NS)) {
+    for (;; clock_sleep(NUDGE_NS)) {
         pthread_mutex_lock(&callers_lock);
-        any = !list_empty(&callers);
+        bool any = !list_empty(&callers);
         list_for_each (link, &callers)
             pthread_kill(CONTAINER_OF(link, struct caller, link)->thread, NUDGE_SIGNAL);
         pthread_mutex_unlock(&callers_lock);
+        if (!any)
+            return unused;
     }
-    return unused;
 }
 
 int interrupt_catch(void)
 {
     /* No SA_RESTART: a read that waits for a list of names must end too. */
     struct sigaction action = {.sa_handler = on_signal}, hangup;
-    pthread_t thread;
 
     sem_init(&alarm_raised, 0, 0);
-    int error = -pthread_create(&thread, NULL, nudge_callers, NULL);
+    int error = -pthread_create(&nudger, NULL, nudge_callers, NULL);
     if (error)
         return error;
-    pthread_detach(thread);
     sigaction(NUDGE_SIGNAL, &action, NULL);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
         sigaction(SIGHUP, &action, NULL);
     return 0;
+}
+
+void interrupt_finish(void)
+{
+    sem_post(&alarm_raised);
+    pthread_join(nudger, NULL);
 }
 
 int interrupt_signal(void)

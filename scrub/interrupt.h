@@ -9,6 +9,9 @@ extern const struct cancel interrupt_cancel;
 /* From now on SIGINT, SIGTERM and SIGHUP are noted instead of ending the process. */
 int interrupt_catch(void);
 
+/* Ends the thread that interrupt_catch started, once no ioctl is left. Signals are still noted. */
+void interrupt_finish(void);
+
 /* The signal that was noted, or 0. */
 int interrupt_signal(void);
 

@@ -124,6 +124,14 @@ def test_memory_does_not_grow_with_a_huge_sparse_file(archive):
     assert summary["ok"] == 1 and summary["bytes_read"] < MIB
 
 
+def test_after_a_default_scan_verify_skips_the_holes_of_a_large_file(archive):
+    """It can only if it goes by blocks, which is also what lets all cores share the file."""
+    with opened(archive.top / "f") as fd:
+        os.pwrite(fd, b"x", 128 * MIB)
+    archive.run("scan", archive.top)
+    assert archive.json("verify", archive.top).summary["bytes_read"] < 8 * MIB
+
+
 def test_any_depth_and_width_need_few_descriptors(archive):
     levels, name = 300, "a folder with a long name"
     fd = os.open(archive.top, os.O_RDONLY)
