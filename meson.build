@@ -11,6 +11,8 @@ add_project_arguments(
   '-DOPENSSL_API_COMPAT=10101',
   '-Wshadow', '-Wvla', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wformat-security',
   language: 'c')
+# Lazy binding saves the vector registers on the stack, and with them the key that was just copied.
+add_project_link_arguments('-Wl,-z,now', language: 'c')
 if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif

@@ -2,9 +2,11 @@
 #ifndef SUMFS_BASE_UTIL_H
 #define SUMFS_BASE_UTIL_H
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define KIB ((uint64_t)1 << 10)
 #define MIB ((uint64_t)1 << 20)
@@ -41,15 +43,14 @@ static inline uint64_t load_le(const uint8_t *from, size_t bytes)
 {
     uint64_t value = 0;
 
-    while (bytes--)
-        value = value << 8 | from[bytes];
-    return value;
+    memcpy(&value, from, bytes);
+    return le64toh(value);
 }
 
 static inline void store_le(uint8_t *to, uint64_t value, size_t bytes)
 {
-    for (size_t i = 0; i < bytes; i++)
-        to[i] = (uint8_t)(value >> 8 * i);
+    value = htole64(value);
+    memcpy(to, &value, bytes);
 }
 
 #endif

@@ -112,7 +112,7 @@ void batcher_close(struct batcher *batcher)
     pthread_join(batcher->timer, NULL);
 
     /* Freeing device memory waits for every stream, the hung one too. */
-    bool in_doubt = !list_empty(&batcher->hung);
+    bool in_doubt = !gpu_join(batcher->gpu) || !list_empty(&batcher->hung);
     for (struct list *link = batcher->idle.next, *next; link != &batcher->idle; link = next) {
         next = link->next;
         slot_free(CONTAINER_OF(link, struct slot, link), in_doubt);

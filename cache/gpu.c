@@ -85,15 +85,20 @@ bool gpu_await(struct gpu *gpu)
     return gpu->state == GPU_ACTIVE;
 }
 
-void gpu_free(struct gpu *gpu)
+bool gpu_join(struct gpu *gpu)
 {
     pthread_mutex_lock(&gpu->lock);
     bool hung = gpu->starter_running;
     pthread_mutex_unlock(&gpu->lock);
     if (hung)
-        return;
-    if (gpu->starter_made)
+        pthread_detach(gpu->starter);
+    else if (gpu->starter_made)
         pthread_join(gpu->starter, NULL);
+    return !hung;
+}
+
+void gpu_free(struct gpu *gpu)
+{
     device_close(gpu->device);
     pthread_cond_destroy(&gpu->started);
     pthread_mutex_destroy(&gpu->lock);

@@ -38,7 +38,9 @@ bool gpu_await(struct gpu *gpu);
 /* Logs the first failure. The GPU is not used again. */
 void gpu_give_up(struct gpu *gpu, const struct device_error *error);
 
-/* Frees it, unless it hung in its start, when that thread still needs it. */
+/* Call it once, after gpu_await. Returns false if the start still hangs, and needs the memory. */
+bool gpu_join(struct gpu *gpu);
+
 void gpu_free(struct gpu *gpu);
 
 #endif

@@ -192,10 +192,11 @@ int pass_begin(struct pass **out, struct file *file, const struct pass_request *
     pass->request = *request;
     pthread_mutex_init(&pass->lock, NULL);
     pthread_rwlock_wrlock(&file->lock);
+    /* Verifying is sure to read, so the GPU can start while the table is being checked. */
+    if (request->goal == PASS_VERIFY && file->standing == STANDING_KNOWN)
+        batcher_expect(file->cache->batcher, (uint64_t)file->seen.st_blocks * 512);
     while ((reading = plan(pass)) == -EAGAIN)
         continue;
-    bool strong = pass->block_algs || (pass->whole_algs & DIGEST_STRONG) ||
-                  (pass->thorough && file->lacking != DIGEST_STRONG);
     pthread_rwlock_unlock(&file->lock);
 
     if (reading > 0 && (pass->whole_algs & DIGEST_BIT(DIGEST_XXH3)) &&
@@ -208,7 +209,7 @@ int pass_begin(struct pass **out, struct file *file, const struct pass_request *
     if (!reading) {
         pass->cursor = UINT64_MAX;
         pass->whole_algs = 0;
-    } else if (strong) {
+    } else if (!pass->thorough && (pass->block_algs || (pass->whole_algs & DIGEST_STRONG))) {
         batcher_expect(file->cache->batcher, pass->size);
     }
     pass->reading = reading;

@@ -390,7 +390,7 @@ int file_allocate(struct file *file, int mode, uint64_t offset, uint64_t length)
     int error = zero_mode == FALLOC_FL_ZERO_RANGE ? allocate(file, range, 0) : 0;
     if (!error && zero_mode)
         error = change_now(file, zero_mode, shape_zero, range);
-    if (!error)
+    if (!error && zero_mode != FALLOC_FL_ZERO_RANGE)
         error = allocate(file, range, zero_mode);
     if (!error && !(mode & FALLOC_FL_KEEP_SIZE))
         error = change_now(file, 0, shape_extend, range);

@@ -19,7 +19,7 @@ struct page {
 };
 
 struct table {
-    pthread_mutex_t lock;
+    pthread_rwlock_t lock;
     struct volume *volume;
     struct table_owner owner;
     enum {
@@ -42,7 +42,7 @@ struct table *table_new(const struct table_home *home, bool scratch)
 
     if (!table)
         return NULL;
-    pthread_mutex_init(&table->lock, NULL);
+    pthread_rwlock_init(&table->lock, NULL);
     table->volume = home->volume;
     table->owner = home->owner;
     table->kind = scratch ? TABLE_SCRATCH : TABLE_OWN;
@@ -112,7 +112,7 @@ void table_free(struct table *table, bool discard)
     while (table->pages)
         drop_page(table, &table->pages);
     io_close(table->file.fd);
-    pthread_mutex_destroy(&table->lock);
+    pthread_rwlock_destroy(&table->lock);
     free(table);
 }
 
@@ -205,9 +205,9 @@ int table_get(struct table *table, struct blocks blocks, struct entry *entries)
 
     for (uint64_t index = blocks.first; index < blocks.end; index++) {
         if (index == blocks.first || index % PAGE_ENTRIES == 0) {
-            pthread_mutex_lock(&table->lock);
+            pthread_rwlock_rdlock(&table->lock);
             int result = read_page(table, index / PAGE_ENTRIES, payload);
-            pthread_mutex_unlock(&table->lock);
+            pthread_rwlock_unlock(&table->lock);
             if (result < 0)
                 return result;
             unwritten |= result;
@@ -225,10 +225,10 @@ int table_total(struct table *table, struct blocks blocks, struct table_totals *
 
     for (uint64_t number = blocks.first / PAGE_ENTRIES;
          blocks.first < blocks.end && number < end;) {
-        pthread_mutex_lock(&table->lock);
+        pthread_rwlock_rdlock(&table->lock);
         int result = read_page(table, number, payload);
         uint64_t next = result == 1 ? next_page(table, number + 1) : number + 1;
-        pthread_mutex_unlock(&table->lock);
+        pthread_rwlock_unlock(&table->lock);
         if (result < 0)
             return result;
         unwritten |= result;
@@ -244,9 +244,9 @@ int table_total(struct table *table, struct blocks blocks, struct table_totals *
 
 uint64_t table_next(struct table *table, uint64_t index)
 {
-    pthread_mutex_lock(&table->lock);
+    pthread_rwlock_rdlock(&table->lock);
     uint64_t number = next_page(table, index / PAGE_ENTRIES);
-    pthread_mutex_unlock(&table->lock);
+    pthread_rwlock_unlock(&table->lock);
     return number == UINT64_MAX ? UINT64_MAX : max_u64(index, number * PAGE_ENTRIES);
 }
 
@@ -313,34 +313,34 @@ static int trim(struct table *table)
 
 int table_trim(struct table *table)
 {
-    pthread_mutex_lock(&table->lock);
+    pthread_rwlock_wrlock(&table->lock);
     int error = trim(table);
-    pthread_mutex_unlock(&table->lock);
+    pthread_rwlock_unlock(&table->lock);
     return error;
 }
 
 int table_own(struct table *table)
 {
-    pthread_mutex_lock(&table->lock);
+    pthread_rwlock_wrlock(&table->lock);
     bool foreign = table->kind != TABLE_OWN && table->file.fd >= 0;
     int error = foreign ? move_to_new_file(table, table->volume) : 0;
     if (!error)
         table->kind = TABLE_OWN;
-    pthread_mutex_unlock(&table->lock);
+    pthread_rwlock_unlock(&table->lock);
     return error;
 }
 
 bool table_is_own(struct table *table)
 {
-    pthread_mutex_lock(&table->lock);
+    pthread_rwlock_rdlock(&table->lock);
     bool own = table->kind == TABLE_OWN;
-    pthread_mutex_unlock(&table->lock);
+    pthread_rwlock_unlock(&table->lock);
     return own;
 }
 
 static int begin_change(struct table *table)
 {
-    pthread_mutex_lock(&table->lock);
+    pthread_rwlock_wrlock(&table->lock);
     return table->file.fd < 0 ? 0 : write_header(table, true, 0);
 }
 
@@ -356,7 +356,7 @@ int table_put(struct table *table, struct blocks blocks, const struct entry *ent
         *sum += entry_term(index, entries->check);
         entry_encode(slot(page->payload, index), entries);
     }
-    pthread_mutex_unlock(&table->lock);
+    pthread_rwlock_unlock(&table->lock);
     return error;
 }
 
@@ -406,7 +406,7 @@ int table_clear(struct table *table, struct blocks blocks, uint64_t *sum)
          !error && blocks.first < blocks.end && number < div_round_up(blocks.end, PAGE_ENTRIES);
          number = next_page(table, number + 1))
         error = clear_page(table, within_page(blocks, number), sum);
-    pthread_mutex_unlock(&table->lock);
+    pthread_rwlock_unlock(&table->lock);
     return error;
 }
 
@@ -416,7 +416,7 @@ void table_add_strong(struct table *table, uint64_t index, const struct entry *e
     struct page *page;
 
     /* Whatever fails here, the digests are computed again when someone asks for them. */
-    pthread_mutex_lock(&table->lock);
+    pthread_rwlock_wrlock(&table->lock);
     if (table->kind == TABLE_OWN && trim(table) == 0 &&
         next_page(table, index / PAGE_ENTRIES) == index / PAGE_ENTRIES &&
         change_page(table, index / PAGE_ENTRIES, &page) == 0) {
@@ -427,12 +427,12 @@ void table_add_strong(struct table *table, uint64_t index, const struct entry *e
             entry_encode(slot(page->payload, index), &stored);
         }
     }
-    pthread_mutex_unlock(&table->lock);
+    pthread_rwlock_unlock(&table->lock);
 }
 
 bool table_export(struct table *table, struct record_entries *entries, struct table_id *id)
 {
-    pthread_mutex_lock(&table->lock);
+    pthread_rwlock_rdlock(&table->lock);
     struct page *first = find_page(table, 0);
     bool small = table->file.fd < 0 && table->page_count == (first != NULL);
 
@@ -443,7 +443,7 @@ bool table_export(struct table *table, struct record_entries *entries, struct ta
         if (entries->at[i].check)
             entries->count = i + 1;
     }
-    pthread_mutex_unlock(&table->lock);
+    pthread_rwlock_unlock(&table->lock);
     return small && record_has_room(entries);
 }
 
@@ -451,20 +451,20 @@ int table_flush(struct table *table, uint64_t sum, uid_t uid)
 {
     int error = 0;
 
-    pthread_mutex_lock(&table->lock);
+    pthread_rwlock_wrlock(&table->lock);
     table->owner.uid = uid;
     if (table->kind == TABLE_OWN && !(error = write_pages(table)))
         error = write_header(table, false, sum);
-    pthread_mutex_unlock(&table->lock);
+    pthread_rwlock_unlock(&table->lock);
     return error;
 }
 
 int table_descriptor(struct table *table)
 {
-    pthread_mutex_lock(&table->lock);
+    pthread_rwlock_rdlock(&table->lock);
     bool stored = table->kind == TABLE_OWN && table->file.fd >= 0;
     int fd = stored ? io_result(fcntl(table->file.fd, F_DUPFD_CLOEXEC, 0)) : -ENOENT;
-    pthread_mutex_unlock(&table->lock);
+    pthread_rwlock_unlock(&table->lock);
     return fd;
 }
 
@@ -480,8 +480,8 @@ int table_sync(const struct volume *volume, int fd)
 
 uint64_t table_incarnation(struct table *table)
 {
-    pthread_mutex_lock(&table->lock);
+    pthread_rwlock_rdlock(&table->lock);
     uint64_t incarnation = table->incarnation;
-    pthread_mutex_unlock(&table->lock);
+    pthread_rwlock_unlock(&table->lock);
     return incarnation;
 }
