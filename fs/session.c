@@ -29,6 +29,13 @@ static void negotiate(void *context, struct fuse_conn_info *connection)
         connection->capable & (FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_CACHE_SYMLINKS);
     /* The kernel knows better than a root daemon whose changes clear setuid. */
     connection->want &= ~FUSE_CAP_HANDLE_KILLPRIV;
+#ifdef FUSE_CAP_HANDLE_KILLPRIV_V2
+    /*
+     * This saves a request before each cached write. metadata_drop_privileges clears setuid when
+     * content changes; the backing filesystem does so on chown, and drops capabilities on both.
+     */
+    connection->want |= connection->capable & FUSE_CAP_HANDLE_KILLPRIV_V2;
+#endif
     /* It would drop a file's pages after each write to it. Opening looks for outside changes. */
     connection->want &= ~FUSE_CAP_AUTO_INVAL_DATA;
     /* The pieces of one O_DIRECT append must arrive in order. */
