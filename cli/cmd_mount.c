@@ -1,12 +1,14 @@
 /* sumfs mount: checks the request, becomes a daemon, and serves until the end. */
 #include <fcntl.h>
 #include <getopt.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "base/log.h"
+#include "base/util.h"
 #include "cli/cli.h"
 #include "cli/mount_options.h"
 #include "cli/passphrase.h"
@@ -128,40 +130,74 @@ static int serve(const struct request *request, int ready_fd)
     return error || !settled ? EXIT_ERROR : 0;
 }
 
-static int await_daemon(pid_t pid, int ready_fd)
+static const int relayed[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+static volatile sig_atomic_t daemon_pid, caught;
+
+static void relay(int number)
+{
+    int saved = errno;
+
+    caught = number;
+    kill(daemon_pid, number);
+    errno = saved;
+}
+
+/* An interrupted command outlasts its daemon, which may have a terminal's echo to restore. */
+static int await_daemon(int ready_fd, const sigset_t *usual_mask)
 {
     int status;
     char byte;
 
-    if (read(ready_fd, &byte, 1) == 1)
+    for (size_t i = 0; i < ARRAY_LENGTH(relayed); i++)
+        if (signal(relayed[i], relay) == SIG_IGN)
+            signal(relayed[i], SIG_IGN);
+    sigprocmask(SIG_SETMASK, usual_mask, NULL);
+    if (read(ready_fd, &byte, 1) == 1 && !caught)
         return 0;
+
+    bool killed = waitpid(daemon_pid, &status, 0) > 0 && WIFSIGNALED(status);
     /* A daemon that exited has said why. */
-    if (waitpid(pid, &status, 0) == pid && WIFSIGNALED(status))
+    if (caught) {
+        signal(caught, SIG_DFL);
+        raise(caught);
+    } else if (killed) {
         log_error("the daemon died while starting: %s", strsignal(WTERMSIG(status)));
+    }
     return EXIT_ERROR;
+}
+
+/* Neither threads nor CUDA survive a fork, so it comes first. */
+static int serve_in_background(const struct request *request)
+{
+    sigset_t held, usual_mask;
+    int ready[2];
+
+    sigemptyset(&held);
+    for (size_t i = 0; i < ARRAY_LENGTH(relayed); i++)
+        sigaddset(&held, relayed[i]);
+    sigprocmask(SIG_BLOCK, &held, &usual_mask);
+    if (pipe2(ready, O_CLOEXEC) < 0 || (daemon_pid = fork()) < 0) {
+        log_errno(io_error(), "cannot start the daemon");
+        return EXIT_ERROR;
+    }
+    close(ready[daemon_pid ? 1 : 0]);
+    if (daemon_pid)
+        return await_daemon(ready[0], &usual_mask);
+    sigprocmask(SIG_SETMASK, &usual_mask, NULL);
+    return serve(request, ready[1]);
 }
 
 static int run(int argc, char **argv)
 {
     struct request request = {0};
-    int code = parse(&request, argc, argv), ready[2];
-    pid_t pid;
+    int code = parse(&request, argc, argv);
 
     if (request.help)
         return cli_help(&command_mount);
     if (code || request.pretend)
         return code;
     io_close(open_null());
-    if (request.foreground)
-        return serve(&request, -1);
-
-    /* Neither threads nor CUDA survive a fork, so it comes first. */
-    if (pipe2(ready, O_CLOEXEC) < 0 || (pid = fork()) < 0) {
-        log_errno(io_error(), "cannot start the daemon");
-        return EXIT_ERROR;
-    }
-    close(ready[pid ? 1 : 0]);
-    return pid ? await_daemon(pid, ready[0]) : serve(&request, ready[1]);
+    return request.foreground ? serve(&request, -1) : serve_in_background(&request);
 }
 
 const struct command command_mount = {
