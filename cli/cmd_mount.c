@@ -133,13 +133,11 @@ static int serve(const struct request *request, int ready_fd)
 static const int relayed[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 static volatile sig_atomic_t daemon_pid, caught;
 
+/* It may change errno, which await_daemon never reads. */
 static void relay(int number)
 {
-    int saved = errno;
-
     caught = number;
     kill(daemon_pid, number);
-    errno = saved;
 }
 
 /* An interrupted command outlasts its daemon, which may have a terminal's echo to restore. */
