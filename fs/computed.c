@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "cache/query.h"
+#include "fs/caller.h"
 #include "fs/handle.h"
 #include "fs/metadata.h"
 
@@ -234,15 +235,15 @@ int computed_get(fuse_req_t req, const struct target *target, const char *name, 
     return result;
 }
 
-size_t computed_list(const struct target *target, char *names)
+size_t computed_list(fuse_req_t req, const struct target *target, char *names)
 {
     struct file *file;
     size_t length = 0;
     struct stat st;
 
-    /* tar fails to unpack a file that has attributes, and that its owner may not write. */
+    /* Except as root, tar fails to unpack a read-only file that has attributes. */
     if (target->fs->options.nolist || !S_ISREG(target->node->type) ||
-        guise_stat(target->inode, &st) < 0 || !(st.st_mode & S_IWUSR) ||
+        guise_stat(target->inode, &st) < 0 || !((st.st_mode & S_IWUSR) || caller_is_root(req)) ||
         handle_try_file(target, 0, &file) < 0)
         return 0;
 

@@ -15,7 +15,7 @@ int computed_get(fuse_req_t req, const struct target *target, const char *name, 
                  size_t capacity);
 
 /* Writes the names to be listed, each with its NUL, and returns their length. */
-size_t computed_list(const struct target *target, char *names);
+size_t computed_list(fuse_req_t req, const struct target *target, char *names);
 
 /* Logs a value that someone tried to set, if it differs from the digest at hand. */
 void computed_compare(const struct target *target, const char *name, const char *value,

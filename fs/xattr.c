@@ -108,7 +108,7 @@ static int list_names(fuse_req_t req, const struct target *target, char *names)
         kept += (size_t)bytes;
     }
     if (kept + COMPUTED_LIST_BYTES <= XATTR_LIST_MAX)
-        kept += computed_list(target, names + kept);
+        kept += computed_list(req, target, names + kept);
     return (int)kept;
 }
 

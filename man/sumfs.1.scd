@@ -120,7 +120,9 @@ its record.
 
 Other names of these forms, and files that are not regular, give ENODATA.
 *listxattr*(2) shows *user.*_ALG_ for the algorithms of *hash=*, but leaves out a
-digest that is not at hand if the file is over 64 MiB or damaged. Setting or
+digest that is not at hand if the file is over 64 MiB or damaged. It lists a
+read-only file's digests only to root, since *tar --xattrs* cannot unpack such a
+file for anyone else; they can still be asked for by name. Setting or
 removing a computed name, or any *user.sumfs.\**, succeeds and does nothing, since
 copying tools do that blindly. On a plain volume the backing file carries
 *user.*_ALG_ too.

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from harness import ALGORITHMS, BLOCK, attr, digest, fails, holds, ok, opened
-from host import MIB, run, wait_until
+from host import MIB, USER, call_as, run, wait_until
 
 plain = pytest.mark.configs("xxhash", "cpu", "cuda")
 
@@ -129,12 +129,18 @@ def test_digest_that_needs_a_long_pass_is_not_listed(folder, rng):
         path.unlink()
 
 
-def test_digest_of_a_read_only_file_is_served_but_not_listed(folder):
+@pytest.mark.root
+def test_digest_of_a_read_only_file_is_listed_only_to_root(folder):
     # GNU tar 1.34 cannot unpack a read-only file that has an attribute, except as root.
-    (folder / "f").write_bytes(b"data")
-    (folder / "f").chmod(0o444)
-    holds(folder / "f", b"data")
-    assert listed(folder / "f") == []
+    path = folder / "f"
+    path.write_bytes(b"data")
+    path.chmod(0o644)
+    names = call_as(USER, listed, path)
+    assert "user.sha1" in names
+    path.chmod(0o444)
+    assert call_as(USER, listed, path) == []
+    assert listed(path) == names
+    call_as(USER, holds, path, b"data")
 
 
 @plain

@@ -35,12 +35,3 @@ def test_a_reader_cannot_get_a_new_file_past_strict(sandbox, config):
         path.read_bytes()
     volume.run("scan", path)
     assert path.read_bytes() == b"planted"
-
-
-def test_read_only_file_lists_no_digest_but_has_one(folder):
-    path = folder / "f"
-    path.write_bytes(b"data")
-    assert os.listxattr(path) == ["user.sha1"]
-    path.chmod(0o444)
-    assert os.listxattr(path) == []
-    assert attr(path, "sha1") == digest("sha1", b"data")
