@@ -1,6 +1,7 @@
 #include "base/log.h"
 
 #include <limits.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,28 +26,23 @@ void log_set_threshold(int priority)
     threshold = priority;
 }
 
-void log_vline(int priority, const char *format, va_list arguments)
+void log_line(int priority, const char *format, ...)
 {
     char raw[LINE_BYTES];
+    va_list arguments;
 
     if (priority > threshold)
         return;
+    va_start(arguments, format);
     vsnprintf(raw, sizeof(raw), format, arguments);
+    va_end(arguments);
+
     char *line = text_escape(raw, TEXT_MESSAGE);
     if (use_syslog)
         syslog(priority, "%s", line ? line : "out of memory");
     else
         fprintf(stderr, "sumfs: %s\n", line ? line : "out of memory");
     free(line);
-}
-
-void log_line(int priority, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    log_vline(priority, format, arguments);
-    va_end(arguments);
 }
 
 void log_errno(int error, const char *format, ...)

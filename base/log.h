@@ -2,7 +2,6 @@
 #ifndef SUMFS_BASE_LOG_H
 #define SUMFS_BASE_LOG_H
 
-#include <stdarg.h>
 #include <syslog.h>
 
 void log_to_syslog(void);
@@ -12,8 +11,6 @@ void log_set_threshold(int priority);
 
 /* Control bytes in the text are escaped, so file names can be passed as they are. */
 void log_line(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void log_vline(int priority, const char *format, va_list arguments)
-    __attribute__((format(printf, 2, 0)));
 
 /* Logs the text and what the negative errno means. */
 void log_errno(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));

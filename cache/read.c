@@ -54,7 +54,9 @@ int read_blocks(struct file *file, struct blocks blocks, uint8_t *buffer, uint64
     return check_blocks(file, blocks, buffer, bad);
 }
 
-int read_blocks_surely(struct file *file, struct blocks blocks, uint8_t *buffer, uint64_t *bad)
+/* Gives -EBADMSG only once an outside edit and a bad table are ruled out. */
+static int read_blocks_surely(struct file *file, struct blocks blocks, uint8_t *buffer,
+                              uint64_t *bad)
 {
     uint64_t generation = file->generation;
     int error = read_blocks(file, blocks, buffer, bad);

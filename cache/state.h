@@ -239,13 +239,11 @@ int audit_for_change(struct file *file);
  */
 int read_blocks(struct file *file, struct blocks blocks, uint8_t *buffer, uint64_t *bad);
 /*
- * Exclusive. The same, but -EBADMSG only once a bad table is ruled out. -EAGAIN says that the file
- * was edited outside, and that whatever the caller knew of it is out of date.
+ * Exclusive. The same for a user: a bad table is rebuilt, and damage is logged and is -EIO. -EAGAIN
+ * says that the file was edited outside, and that whatever the caller knew of it is out of date.
  */
-int read_blocks_surely(struct file *file, struct blocks blocks, uint8_t *buffer, uint64_t *bad);
-/* Exclusive. read_blocks_surely for a user: damage is logged, and is -EIO. */
 int read_blocks_reporting(struct file *file, struct blocks blocks, uint8_t *buffer);
-/* Exclusive. Checks one block against its strong digests too. */
+/* Exclusive. Checks one block by its strong digests too, and leaves damage as -EBADMSG. */
 int read_block_thoroughly(struct file *file, uint64_t index, uint8_t *buffer);
 bool read_matches_strong(const struct entry *entry, const uint8_t *block, size_t length);
 
