@@ -191,6 +191,14 @@ int marks_open(struct file *file)
     return store(file, &file->record.marks, true);
 }
 
+void marks_note_mtime(struct file *file)
+{
+    /* If this fails, the next commit stores the mtime. */
+    if (file->standing == STANDING_KNOWN && file->stored.present && file->record.open &&
+        !file->record.marks.count && !file->stored.adopted)
+        store(file, &file->record.marks, true);
+}
+
 /* Syncs the file by itself, when it has more marks than a record holds. */
 static int start_over(struct file *file, struct ranges *marks)
 {

@@ -92,13 +92,14 @@ void state_classify(struct file *file)
         file->standing = file->size == record->size ? STANDING_SUSPECT : STANDING_CHANGED;
 }
 
-/* Whether the first page that is no hole passes its tag under these keys. */
+/* Whether the first page with these keys' id passes its tag under them. */
 static bool opens_with(const struct file *file, const struct file_keys *keys)
 {
     struct content content = {.inode = file->content.inode, .keys = *keys};
+    int64_t page = pages_find_page(content.inode.fd, (uint64_t)file->seen.st_size, keys->id);
     uint8_t byte;
 
-    return content_read(&content, &byte, 1, content_seek(&content, 0, SEEK_DATA)) == 1;
+    return page >= 0 && content_read(&content, &byte, 1, (uint64_t)page * PAGE_BYTES) == 1;
 }
 
 int state_find_keys(struct file *file)
@@ -109,7 +110,7 @@ int state_find_keys(struct file *file)
     int fd = file->content.inode.fd;
     uint8_t id[FILE_ID_BYTES];
 
-    if (!master || (keys->secret && pages_carry_id(fd, stored_size, keys->id)))
+    if (!master || (keys->secret && pages_find_page(fd, stored_size, keys->id) >= 0))
         return 0;
 
     bool found = pages_find_id(fd, stored_size, id) == 0;

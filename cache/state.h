@@ -200,6 +200,8 @@ void state_replace_table(struct file *file, struct table *table);
 /* marks.c: exclusive. */
 /* Makes the stored record fit for a change of mtime. */
 int marks_open(struct file *file);
+/* Follows a wanted change of mtime, which after a crash would pass for a mend cut short. */
+void marks_note_mtime(struct file *file);
 /* Makes it fit, durably, for a change of these bytes. An endless range allows a change of size.
  * -EAGAIN: the file has turned out to be new. */
 int marks_cover(struct file *file, struct range range);

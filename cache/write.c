@@ -134,15 +134,20 @@ static int enter_all(struct file *file, struct edit *edit)
     return error;
 }
 
-/* Whether the old bytes of a block were checked for this edit, or there were none to check. */
-static bool is_vouched_for(struct file *file, const struct edit *edit, uint64_t index)
+/* Whether the old bytes from end to its block's end are known to be right. */
+static bool is_vouched_for(struct file *file, const struct edit *edit, uint64_t end)
 {
+    uint64_t index = end / block_bytes(file);
     struct entry entry;
 
     for (unsigned i = 0; i < edit->edge_count; i++)
         if (edit->edges[i].index == index)
             return true;
-    return table_get(file->table, (struct blocks){index, index + 1}, &entry) >= 0 && !entry.check;
+    if (table_get(file->table, (struct blocks){index, index + 1}, &entry) < 0 || entry.check)
+        return false;
+    /* It was unknown, or should be zeros, which a hole is. */
+    return file->record.partial || content_seek(&file->content, end, SEEK_DATA) >=
+                                       min_u64(block_start(file, index + 1), edit->old_size);
 }
 
 /* After a write that stopped at end, only the backing file can tell what is there. */
@@ -150,8 +155,7 @@ static int enter_from_disk(struct file *file, const struct edit *edit, uint64_t 
 {
     struct range range = {min_u64(edit->range.start, edit->old_size), end};
 
-    if (end % block_bytes(file) && end < edit->old_size &&
-        !is_vouched_for(file, edit, end / block_bytes(file)))
+    if (end % block_bytes(file) && end < edit->old_size && !is_vouched_for(file, edit, end))
         return -EBADMSG;
 
     int error = table_clear(file->table, blocks_of(file, range, file->size), &file->record.sum);
@@ -373,6 +377,7 @@ static int allocate(struct file *file, struct range range, int mode)
     if (!error && range.start < range.end && !(error = marks_open(file))) {
         error = content_allocate(&file->content, range, mode);
         state_note_change(file);
+        marks_note_mtime(file);
     }
     pthread_rwlock_unlock(&file->lock);
     return error;
@@ -411,6 +416,7 @@ int file_set_times(struct file *file, const struct timespec times[2])
         error = state_note_change(file);
     if (!error && file->standing != STANDING_KNOWN)
         state_classify(file);
+    marks_note_mtime(file);
     pthread_rwlock_unlock(&file->lock);
     return error;
 }

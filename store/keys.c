@@ -31,9 +31,10 @@ void *secret_new(size_t bytes)
 {
     pthread_once(&once, start_heap);
 
-    void *secret = OPENSSL_secure_zalloc(bytes);
+    /* Without its own heap, OpenSSL would use the ordinary one, and wipe nothing. */
+    void *secret = CRYPTO_secure_malloc_initialized() ? OPENSSL_secure_zalloc(bytes) : NULL;
     if (!secret)
-        log_error("out of locked memory for keys: too many files are open");
+        log_error("out of memory for keys; too many files may be open");
     return secret;
 }
 

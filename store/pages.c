@@ -329,14 +329,14 @@ int pages_find_id(int fd, uint64_t stored_size, uint8_t id[FILE_ID_BYTES])
     return 0;
 }
 
-bool pages_carry_id(int fd, uint64_t stored_size, const uint8_t id[FILE_ID_BYTES])
+int64_t pages_find_page(int fd, uint64_t stored_size, const uint8_t id[FILE_ID_BYTES])
 {
     uint8_t head[AT_CIPHERTEXT];
 
     for (uint64_t at = 0; next_head(fd, &at, stored_size, head);)
         if (memcmp(head, id, FILE_ID_BYTES) == 0)
-            return true;
-    return false;
+            return (int64_t)(at / PAGE_STORED_BYTES) - 1;
+    return -ENODATA;
 }
 
 uint64_t pages_size(int fd, uint64_t stored_size)

@@ -49,8 +49,8 @@ int pages_parse(const struct file_keys *keys, uint64_t index, uint8_t *stored,
 /* Finds the id that the file's pages carry. Returns -ENODATA if it has none. */
 int pages_find_id(int fd, uint64_t stored_size, uint8_t id[FILE_ID_BYTES]);
 
-/* Whether any page carries this id. */
-bool pages_carry_id(int fd, uint64_t stored_size, const uint8_t id[FILE_ID_BYTES]);
+/* The index of the first page that carries this id, or -ENODATA. */
+int64_t pages_find_page(int fd, uint64_t stored_size, const uint8_t id[FILE_ID_BYTES]);
 
 /* The size that the last page gives. */
 uint64_t pages_size(int fd, uint64_t stored_size);

@@ -206,6 +206,22 @@ def test_foreign_first_pages_do_not_cost_the_rest_at_an_accept(sandbox, config, 
     reads_around(volume.mount().mnt / "f", data, {0}, BLOCK)
 
 
+def test_a_page_of_zeros_does_not_vouch_for_a_wrong_id_at_an_accept(sandbox, config):
+    volume, copy = quick_volume(sandbox, config).mount(), sandbox.folder() / "f"
+    data = bytes(100_000) + b"the only page"
+    copy.write_bytes(data)
+    (volume.mnt / "f").touch()
+    write_at(volume.mnt / "f", 100_000, data[100_000:])
+    volume.unmount()
+    stored = volume.backing / "f"
+    last = stored.stat().st_size - PAGE
+    write_at(stored, 0, bytes(PAGE))
+    write_at(stored, last, bytes([read_at(stored, last, 1)[0] ^ 1]))
+    volume.run("accept", stored, rc=1)
+    volume.run("repair", stored, "--from", copy)
+    holds(volume.mount().mnt / "f", data)
+
+
 def test_good_pages_can_be_had_after_a_lost_table_and_a_bad_page(sandbox, config, rng):
     volume, data = quick_volume(sandbox, config).mount(SMALL_BLOCKS), rng.randbytes(MIB)
     populate(volume, {"f": data})

@@ -155,3 +155,27 @@ def test_under_strict_a_digest_request_records_nothing(sandbox, config, rng):
     assert len(attr(volume.mount("strict").mnt / "f", "sha1")) == 40
     refuses(volume.mnt / "f", 0)
     assert verdict(volume.remount().mnt / "f") == "new"
+
+
+def test_a_short_write_does_not_bless_a_bad_block_of_zeros(sandbox, config, rng):
+    volume = quick_volume(sandbox, config).mount()
+    populate(volume, {"f": rng.randbytes(BLOCK) + bytes(BLOCK) + rng.randbytes(BLOCK)})
+    volume.unmount()
+    volume.damage("f", 2 * BLOCK - 10_000)
+    volume.mount()
+    resource.prlimit(volume.pid, resource.RLIMIT_FSIZE, (BLOCK + 16 * KIB, resource.RLIM_INFINITY))
+    with opened(volume.mnt / "f") as fd:
+        assert 0 < os.pwrite(fd, rng.randbytes(BLOCK), BLOCK) < BLOCK
+    assert verdict(volume.mnt / "f") != "ok"
+
+
+def test_repair_keeps_an_mtime_that_was_set_just_before_a_crash(sandbox, config, rng):
+    data, copy = rng.randbytes(2 * SMALL_BLOCK), sandbox.folder() / "f"
+    copy.write_bytes(data)
+    volume = volume_with(sandbox, config, data)
+    volume.damage("f", 9)
+    os.utime(volume.mount().mnt / "f", (1_000_000, 1_000_000))
+    volume.kill()
+    volume.run("repair", volume.backing / "f", "--from", copy)
+    assert (volume.backing / "f").stat().st_mtime == 1_000_000
+    holds(volume.mount().mnt / "f", data)
