@@ -296,6 +296,9 @@ int fs_serve(struct fs *fs)
         pthread_join(keeper, NULL);
     }
     fuse_loop_cfg_destroy(config);
+    /* An unmount ends the loop so, if it meets a worker in the middle of reading a request. */
+    if (error == -ECONNABORTED)
+        error = 0;
     if (error < 0)
         log_errno(error, "cannot serve %s", fs->options.point);
     return error < 0 ? error : 0;
