@@ -11,6 +11,7 @@
 #include "fs/capture.h"
 #include "fs/handle.h"
 #include "fs/operations.h"
+#include "fs/statx.h"
 
 /* Workers start on demand. There are this many so that long digest requests hold nobody up. */
 #define WORKERS_MAX 256
@@ -239,6 +240,8 @@ static int attach(struct fs *fs)
         error = new_session(fs);
         if (!error)
             error = fuse_session_mount(fs->session, point) == 0 ? shake_hands(fs) : -EIO;
+        if (!error)
+            error = statx_turn_off(fs);
         capture_end(&messages);
     }
     fuse_set_log_func(relay_log);
