@@ -202,6 +202,15 @@ static int set_owner(const struct target *target, const struct stat *wanted, int
     return error;
 }
 
+/* The kernel lets anyone's chown(-1, -1) through, although it clears setuid and setgid. */
+static bool may_chown_blankly(fuse_req_t req, const struct target *target)
+{
+    struct stat st;
+
+    return caller_is_root(req) || (fstat(target->inode.fd, &st) == 0 &&
+                                   (!(st.st_mode & SET_ID) || st.st_uid == fuse_req_ctx(req)->uid));
+}
+
 static int set_mode(const struct target *target, mode_t mode)
 {
     guise_begin_change(target->inode.key);
@@ -274,7 +283,7 @@ void metadata_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int fi
         fields &= ~FUSE_SET_ATTR_MTIME;
 
     /* The owner comes before the mode, which it may alter. chown(-1, -1) names no field. */
-    if ((fields & OWNER_FIELDS) || !fields)
+    if ((fields & OWNER_FIELDS) || (!fields && may_chown_blankly(req, &target)))
         error = set_owner(&target, wanted, fields);
     if (!error && (fields & FUSE_SET_ATTR_MODE))
         error = set_mode(&target, wanted->st_mode);

@@ -30,7 +30,6 @@ struct memo {
     off_t shown_size;      /* as last told to the kernel */
     struct stamp measured; /* the backing file when shown_size was learnt */
     struct stamp paged;    /* the file that the kernel's pages are from */
-    uint64_t no_capability_until_ns;
 };
 
 struct node {

@@ -30,7 +30,8 @@ struct fs {
     struct batcher *batcher;
     struct cache *cache;
     struct fuse_session *session;
-    uid_t uid; /* the daemon's */
+    bool greeted; /* the handshake is answered */
+    uid_t uid;    /* the daemon's */
     gid_t gid;
     struct nodes nodes;
 

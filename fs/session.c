@@ -11,7 +11,7 @@
 #include "fs/capture.h"
 #include "fs/handle.h"
 #include "fs/operations.h"
-#include "fs/statx.h"
+#include "fs/wire.h"
 
 /* Workers start on demand. There are this many so that long digest requests hold nobody up. */
 #define WORKERS_MAX 256
@@ -28,15 +28,8 @@ static void negotiate(void *context, struct fuse_conn_info *connection)
 
     connection->want |=
         connection->capable & (FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_CACHE_SYMLINKS);
-    /* The kernel knows better than a root daemon whose changes clear setuid. */
+    /* wire.c asks for its successor. A kernel without that clears setuid by itself. */
     connection->want &= ~FUSE_CAP_HANDLE_KILLPRIV;
-#ifdef FUSE_CAP_HANDLE_KILLPRIV_V2
-    /*
-     * This saves a request before each cached write. metadata_drop_privileges clears setuid when
-     * content changes; the backing filesystem does so on chown, and drops capabilities on both.
-     */
-    connection->want |= connection->capable & FUSE_CAP_HANDLE_KILLPRIV_V2;
-#endif
     /* It would drop a file's pages after each write to it. Opening looks for outside changes. */
     connection->want &= ~FUSE_CAP_AUTO_INVAL_DATA;
     /* The pieces of one O_DIRECT append must arrive in order. */
@@ -239,9 +232,9 @@ static int attach(struct fs *fs)
     if (!error && !(error = capture_begin(&messages))) {
         error = new_session(fs);
         if (!error)
-            error = fuse_session_mount(fs->session, point) == 0 ? shake_hands(fs) : -EIO;
+            error = fuse_session_mount(fs->session, point) == 0 ? wire_attach(fs) : -EIO;
         if (!error)
-            error = statx_turn_off(fs);
+            error = shake_hands(fs);
         capture_end(&messages);
     }
     fuse_set_log_func(relay_log);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/xattr.h>
 
-#include "base/clock.h"
 #include "fs/caller.h"
 #include "fs/computed.h"
 #include "fs/handle.h"
@@ -54,22 +53,6 @@ static int get_as_caller(fuse_req_t req, const struct target *target, const char
     return result;
 }
 
-/* The kernel asks before each cached write, so absence is trusted as long as attributes are. */
-static int get_capability(const struct target *target, const char *name, char *value,
-                          size_t capacity)
-{
-    struct memo *memo = &target->node->memo;
-    uint64_t now_ns = clock_now_ns();
-    int length = -ENODATA;
-
-    pthread_mutex_lock(&memo->lock);
-    if (now_ns >= memo->no_capability_until_ns &&
-        (length = get_stored(target, name, value, capacity)) == -ENODATA)
-        memo->no_capability_until_ns = now_ns + TRUST_SECONDS * SECOND_NS;
-    pthread_mutex_unlock(&memo->lock);
-    return length;
-}
-
 void xattr_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t capacity)
 {
     char *value = malloc(capacity + 1);
@@ -79,8 +62,6 @@ void xattr_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t capacity)
     if (length == 0) {
         if (computed_owns(name))
             length = computed_get(req, &target, name, value, capacity);
-        else if (strcmp(name, "security.capability") == 0)
-            length = get_capability(&target, name, value, capacity);
         else if (is_unguarded(name))
             length = get_as_caller(req, &target, name, value, capacity);
         else
@@ -157,7 +138,6 @@ static int store(fuse_req_t req, const struct target *target, const struct setti
 
 static int set_stored(fuse_req_t req, const struct target *target, const struct setting *setting)
 {
-    struct memo *memo = &target->node->memo;
     int error = store(req, target, setting);
     struct file *file;
 
@@ -168,9 +148,6 @@ static int set_stored(fuse_req_t req, const struct target *target, const struct 
             error = store(req, target, setting);
         file_put(file, 0);
     }
-    pthread_mutex_lock(&memo->lock);
-    memo->no_capability_until_ns = 0;
-    pthread_mutex_unlock(&memo->lock);
     return error;
 }
 

@@ -12,6 +12,7 @@ from host import MIB, OTHER_USER, USER, call_as, is_mounted, run, sh
 
 pytestmark = [pytest.mark.root, pytest.mark.configs("auto", "encrypted")]
 GROUP = 54400
+NET_RAW = bytes.fromhex("0100000200200000") + bytes(12)
 
 
 def test_files_belong_to_their_creator(folder, shared):
@@ -79,13 +80,33 @@ def test_trusted_attributes_are_not_listed_to_users(folder):
 
 @pytest.mark.parametrize("change", ["echo b >> f", "echo b 1<> f", "echo b > f", "truncate -s 1 f"])
 def test_write_by_another_user_drops_privileges(folder, change):
-    net_raw = bytes.fromhex("0100000200200000") + bytes(12)
     (folder / "f").write_bytes(b"program")
     (folder / "f").chmod(0o6777)
-    os.setxattr(folder / "f", "security.capability", net_raw)
+    os.setxattr(folder / "f", "security.capability", NET_RAW)
     sh(change, folder, user=USER)
     assert (folder / "f").stat().st_mode & 0o7777 == 0o777
     assert "security.capability" not in os.listxattr(folder / "f")
+
+
+@pytest.mark.parametrize("user", [0, USER, OTHER_USER])
+@pytest.mark.parametrize("change", ["echo b >> f", "echo b 1<> f", "echo b > f", "truncate -s 1 f",
+                                    "fallocate -l 99 f", "chown '' f", f"chgrp {USER} f"])
+def test_privileges_go_as_on_the_backing_filesystem(folder, sandbox, change, user):
+    def outcome(top, mode, capable):
+        path = top / "f"
+        path.unlink(missing_ok=True)
+        path.write_bytes(b"program")
+        os.chown(path, USER, USER)
+        path.chmod(mode)
+        if capable:
+            os.setxattr(path, "security.capability", NET_RAW)
+        sh(f"{change} || true", top, user=user)
+        return oct(path.stat().st_mode), "security.capability" in os.listxattr(path)
+
+    plain = sandbox.folder()
+    cases = [(0o777, True), (0o4777, False), (0o2777, False), (0o2666, False), (0o6777, False)]
+    assert ({case: outcome(folder, *case) for case in cases}
+            == {case: outcome(plain, *case) for case in cases})
 
 
 def test_digests_survive_chown(volume, rng):
