@@ -4,6 +4,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/util.h"
+
+/*
+ * The page cache gives a write one folio as large as the write, and ext4 walks all of a folio's
+ * buffers for each later change to it. At 1 MiB that takes longer than a 4 KiB write itself.
+ */
+#define PIECE_BYTES (256 * KIB)
+
 ssize_t io_read_at(int fd, void *buffer, size_t length, uint64_t offset)
 {
     size_t done = 0;
@@ -27,8 +35,9 @@ int io_write_at(int fd, const void *buffer, size_t length, uint64_t offset, size
     int error = 0;
 
     while (done < length && !error) {
-        ssize_t put =
-            pwrite(fd, (const char *)buffer + done, length - done, (off_t)(offset + done));
+        uint64_t at = offset + done;
+        size_t piece = min_u64(length - done, PIECE_BYTES - at % PIECE_BYTES);
+        ssize_t put = pwrite(fd, (const char *)buffer + done, piece, (off_t)at);
 
         if (put > 0)
             done += (size_t)put;
