@@ -275,6 +275,9 @@ void file_finish_write(struct aftermath *aftermath)
     struct file *file = aftermath->file;
     if (edit->applied && enter_all(file, edit) < 0)
         give_up_marked(file);
+    /* So that the next write need not wait for it. That one tries again, and reports a failure. */
+    if (edit->applied)
+        table_trim(file->table);
     aftermath_begin(aftermath);
     pthread_rwlock_unlock(&file->lock);
     pthread_mutex_unlock(&file->gate);

@@ -292,23 +292,27 @@ static int move_to_new_file(struct table *table, struct volume *volume)
     return 0;
 }
 
-static int write_pages(struct table *table)
+/* Spares the newest pages, which are at the front. */
+static int write_pages(struct table *table, unsigned kept)
 {
+    struct page **link = &table->pages;
     int error = 0;
 
     if (table->file.fd < 0)
         error = move_to_new_file(table, table->kind == TABLE_SCRATCH ? NULL : table->volume);
-    while (!error && table->pages) {
-        error = table_file_write(&table->file, table->pages->number, table->pages->payload);
+    for (; kept && *link; kept--)
+        link = &(*link)->next;
+    while (!error && *link) {
+        error = table_file_write(&table->file, (*link)->number, (*link)->payload);
         if (!error)
-            drop_page(table, &table->pages);
+            drop_page(table, link);
     }
     return error;
 }
 
 static int trim(struct table *table)
 {
-    return table->page_count > KEPT_PAGES ? write_pages(table) : 0;
+    return table->page_count > KEPT_PAGES ? write_pages(table, KEPT_PAGES) : 0;
 }
 
 int table_trim(struct table *table)
@@ -453,7 +457,7 @@ int table_flush(struct table *table, uint64_t sum, uid_t uid)
 
     pthread_rwlock_wrlock(&table->lock);
     table->owner.uid = uid;
-    if (table->kind == TABLE_OWN && !(error = write_pages(table)))
+    if (table->kind == TABLE_OWN && !(error = write_pages(table, 0)))
         error = write_header(table, false, sum);
     pthread_rwlock_unlock(&table->lock);
     return error;
