@@ -228,6 +228,18 @@ void audit_log_exception(struct file *file)
     log_notice("%s: %s now taken as right", io_path(file->content.inode.fd).text, what);
 }
 
+/* Starts over with the content as it is. Only a file of up to most_bytes gets its entries now. */
+static int restart_from_content(struct file *file, uint64_t most_bytes)
+{
+    int error = state_restart(file, true);
+
+    if (error || file->size > most_bytes)
+        return error;
+    error = audit_range(file, EVERYTHING, file->table, &file->record.sum, NULL);
+    file->record.partial = error != 0;
+    return error;
+}
+
 static int take_in(struct file *file)
 {
     int error = marks_forget(file);
@@ -236,11 +248,7 @@ static int take_in(struct file *file)
         return error;
     if (file->standing == STANDING_CHANGED)
         audit_log_exception(file);
-    if ((error = state_restart(file, true)) || file->size > TAKE_IN_BYTES)
-        return error;
-    error = audit_range(file, EVERYTHING, file->table, &file->record.sum, NULL);
-    file->record.partial = error != 0;
-    return error;
+    return restart_from_content(file, TAKE_IN_BYTES);
 }
 
 int audit_accept_readable(struct file *file)
@@ -252,11 +260,7 @@ int audit_accept_readable(struct file *file)
         return error;
     audit_log_exception(file);
     file->size = content_size(&file->content, &file->seen);
-    if ((error = state_restart(file, true)))
-        return error;
-    error = audit_range(file, EVERYTHING, file->table, &file->record.sum, NULL);
-    file->record.partial = error != 0;
-    return error;
+    return restart_from_content(file, UINT64_MAX);
 }
 
 static int recover(struct file *file)
