@@ -27,6 +27,15 @@ struct device_lane {
     size_t input_bytes, areas_bytes;
 };
 
+/*
+ * Copies share one bus, and each of CUDA's 8 queues for them costs about 15 ms of start and exit.
+ * The environment is safe to change only before threads exist.
+ */
+__attribute__((constructor)) static void limit_copy_queues(void)
+{
+    setenv("CUDA_DEVICE_MAX_COPY_CONNECTIONS", "1", false);
+}
+
 static int start_gpu(struct device *device, struct device_error *error)
 {
     int driver_version = 0;
