@@ -13,8 +13,17 @@
 
 #define LINGER_NS (2 * MILLISECOND_NS)
 
-/* About a fifth of what a core hashes while CUDA starts; more is likely to follow. */
-#define START_BYTES_PER_CORE (64 * MIB)
+/*
+ * A fast card frees a batch within this time, if its thread finds a core. A slow one does not, and
+ * then the CPU adds what it can.
+ */
+#define PATIENCE_NS (MILLISECOND_NS / 2)
+
+/* In bytes of SHA-1: about half of what a core hashes while CUDA starts. More may well follow. */
+#define START_WORK_PER_CORE (64 * MIB)
+
+/* Fewer files than this say too little about those that wait. */
+#define SAMPLE_FILES 32
 
 /* A batcher whose GPU hung stays allocated, since the thread may yet come back to it. */
 static struct batcher *volatile left_behind;
@@ -130,12 +139,41 @@ void batcher_close(struct batcher *batcher)
     free(batcher);
 }
 
-void batcher_expect(struct batcher *batcher, uint64_t bytes)
+static bool is_undecided(const struct batcher *batcher)
 {
-    if (batcher->options.backend == BACKEND_AUTO && batcher->gpu->state == GPU_UNTRIED &&
-        atomic_fetch_add(&batcher->expected_bytes, bytes) + bytes >=
-            batcher->cores * START_BYTES_PER_CORE)
+    return batcher->options.backend == BACKEND_AUTO && batcher->gpu->state == GPU_UNTRIED;
+}
+
+static void start_if_worth(struct batcher *batcher, uint64_t work)
+{
+    if (work >= batcher->cores * START_WORK_PER_CORE)
         gpu_start(batcher->gpu);
+}
+
+void batcher_expect(struct batcher *batcher, uint64_t bytes, unsigned algs)
+{
+    /* CPUs have no instructions for MD5, which takes twice as long as the others. */
+    int cost = __builtin_popcount(algs & DIGEST_STRONG) + !!(algs & DIGEST_BIT(DIGEST_MD5));
+
+    if (!is_undecided(batcher))
+        return;
+    batcher->expected_files++;
+    start_if_worth(batcher, batcher->expected_work += bytes * max_u64((uint64_t)cost, 1));
+}
+
+void batcher_foresee(struct batcher *batcher, unsigned files)
+{
+    uint64_t work = batcher->expected_work, seen = batcher->expected_files;
+
+    if (is_undecided(batcher) && seen >= SAMPLE_FILES)
+        start_if_worth(batcher, work + work / seen * files);
+}
+
+void batcher_make_way(struct batcher *batcher, unsigned threads)
+{
+    if (batcher->gpu->state == GPU_STARTING && threads >= batcher->cores &&
+        !atomic_exchange(&batcher->way_made, true))
+        gpu_await(batcher->gpu);
 }
 
 enum backend batcher_backend(struct batcher *batcher)
@@ -238,6 +276,7 @@ static int begin_filling(struct batcher *batcher)
 
 int batcher_claim(struct batcher *batcher, struct claim *claim)
 {
+    uint64_t deadline = clock_now_ns() + PATIENCE_NS;
     int error = 0;
 
     if (claim->flags & CLAIM_HERE)
@@ -250,10 +289,12 @@ int batcher_claim(struct batcher *batcher, struct claim *claim)
             slot_seal(batcher->filling);
         else if (!ring_is_full(batcher))
             error = begin_filling(batcher);
-        else if (claim->flags & CLAIM_OR_HERE)
-            error = -EAGAIN;
-        else
+        else if (!(claim->flags & CLAIM_OR_HERE))
             pthread_cond_wait(&batcher->room, &batcher->lock);
+        else if (batcher->gpu->state == GPU_ACTIVE && clock_now_ns() < deadline)
+            clock_wait_until(&batcher->room, &batcher->lock, deadline);
+        else
+            error = -EAGAIN;
     }
     if (!error) {
         struct slot *slot = batcher->filling;

@@ -46,8 +46,17 @@ int batcher_open(struct batcher **out, const struct batcher_options *options);
 /* Every claim must have been delivered. Accepts NULL. */
 void batcher_close(struct batcher *batcher);
 
-/* Announces bytes that will need strong digests. The GPU starts in the background when it pays. */
-void batcher_expect(struct batcher *batcher, uint64_t bytes);
+/* Announces a file that will need these digests. The GPU starts in the background when it pays. */
+void batcher_expect(struct batcher *batcher, uint64_t bytes, unsigned algs);
+
+/* Says how many files wait their turn, which are taken to be like those announced so far. */
+void batcher_foresee(struct batcher *batcher, unsigned files);
+
+/*
+ * For each of this many busy threads, with no lock held. CUDA starts up to twice as fast with a
+ * core to itself, so if they take every core, one of them sleeps until it has started.
+ */
+void batcher_make_way(struct batcher *batcher, unsigned threads);
 
 void batcher_status(struct batcher *batcher, struct batcher_status *status);
 
@@ -67,7 +76,7 @@ enum backend batcher_policy(const struct batcher *batcher);
 #define CLAIM_OUTPUT 2U
 /* The submitting thread runs the jobs itself, while the data is in its cache. No cipher jobs. */
 #define CLAIM_HERE 4U
-/* As CLAIM_HERE if the ring is full, instead of waiting for room. */
+/* As CLAIM_HERE if the ring stays full for a moment, instead of waiting on for room. */
 #define CLAIM_OR_HERE 8U
 
 struct claim {

@@ -194,7 +194,8 @@ int pass_begin(struct pass **out, struct file *file, const struct pass_request *
     pthread_rwlock_wrlock(&file->lock);
     /* Verifying is sure to read, so the GPU can start while the table is being checked. */
     if (request->goal == PASS_VERIFY && file->standing == STANDING_KNOWN)
-        batcher_expect(file->cache->batcher, (uint64_t)file->seen.st_blocks * 512);
+        batcher_expect(file->cache->batcher, (uint64_t)file->seen.st_blocks * 512,
+                       file->record.whole_algs);
     while ((reading = plan(pass)) == -EAGAIN)
         continue;
     pthread_rwlock_unlock(&file->lock);
@@ -210,7 +211,7 @@ int pass_begin(struct pass **out, struct file *file, const struct pass_request *
         pass->cursor = UINT64_MAX;
         pass->whole_algs = 0;
     } else if (!pass->thorough && (pass->block_algs || (pass->whole_algs & DIGEST_STRONG))) {
-        batcher_expect(file->cache->batcher, pass->size);
+        batcher_expect(file->cache->batcher, pass->size, pass->block_algs | pass->whole_algs);
     }
     pass->reading = reading;
     if (!pass->size)

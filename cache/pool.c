@@ -68,7 +68,10 @@ static bool begin(struct pool *pool, struct pool_job *job)
         job_gone(pool);
         return false;
     }
-    pool->started_count++;
+    unsigned started_count = ++pool->started_count, job_count = pool->job_count;
+
+    if (job->pass->reading && job_count > started_count)
+        batcher_foresee(job->file->cache->batcher, job_count - started_count);
     pool->started_bytes += job->pass->size;
     if (!job->pass->reading)
         pool->progress_bytes += job->pass->size;
@@ -142,13 +145,17 @@ static void *serve(void *context)
         }
 
         struct pool_job *job = CONTAINER_OF(from->next, struct pool_job, link);
+        bool crowded = from == &pool->shared || pool->job_count > pool->thread_count;
         if (from == &pool->shared)
             job->steppers++;
         else
             list_remove(&job->link);
         pthread_mutex_unlock(&pool->lock);
-        if (from != &pool->fresh || begin(pool, job))
+        if (from != &pool->fresh || begin(pool, job)) {
+            if (crowded)
+                batcher_make_way(job->file->cache->batcher, pool->thread_count);
             advance(pool, job);
+        }
         pthread_mutex_lock(&pool->lock);
     }
     pthread_mutex_unlock(&pool->lock);

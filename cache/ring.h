@@ -10,7 +10,7 @@
 
 /*
  * A kernel needs 0.6 ms for 64 KiB blocks however few they are, so filling the bus takes about
- * 60 MB in flight. CUDA runs 8 streams apart, and each further one would add 30 ms to its start, so
+ * 60 MB in flight. CUDA runs 8 streams apart, and each further one would add to its start, so
  * the batches are few and large. The CPU fills only the start of each, which suits its cache.
  */
 #define RING_SLOTS 16
@@ -40,7 +40,9 @@ struct batcher {
     struct batch_size capacity;
     struct gpu *gpu;
     unsigned cores;
-    atomic_uint_fast64_t expected_bytes, gpu_bytes, cpu_bytes, gpu_cipher_bytes;
+    atomic_uint_fast64_t expected_work, expected_files;
+    atomic_bool way_made;
+    atomic_uint_fast64_t gpu_bytes, cpu_bytes, gpu_cipher_bytes;
 
     pthread_mutex_t lock; /* never held while a claim is delivered */
     pthread_cond_t room, tick;
