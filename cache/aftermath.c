@@ -98,7 +98,10 @@ static size_t submit(const struct aftermath *aftermath, const struct extent *ext
         free(ticket);
         return count;
     }
-    memcpy(claim->batch->input + claim->start.input_bytes, extent->data, extent->length);
+    if (batcher_backend(file->cache->batcher) == BACKEND_CUDA)
+        batch_stream_in(claim->batch, claim->start.input_bytes, extent->data, extent->length);
+    else
+        memcpy(claim->batch->input + claim->start.input_bytes, extent->data, extent->length);
     for (size_t i = 0; i < count; i++) {
         struct hash_job *job = &claim->batch->hash_jobs[claim->start.hash_jobs + i];
 

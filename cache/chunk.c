@@ -11,6 +11,9 @@
 /* A whole-file digest holds its batch for 9 ms a MiB, so on the GPU it goes in shorter chunks. */
 #define CARRIED_CHUNK_BYTES (256 * KIB)
 
+/* Data for the GPU is read in pieces that stay in a core's own cache. */
+#define PIECE_BYTES (256 * KIB)
+
 /* Under auto, a longer file gets block digests even without a GPU, so all cores can verify it. */
 #define LONG_FILE_BYTES (64 * MIB)
 
@@ -40,6 +43,11 @@ static size_t count_of(const struct chunk *chunk)
     return chunk->blocks.end - chunk->blocks.first;
 }
 
+static struct range all_of(const struct chunk *chunk)
+{
+    return (struct range){0, chunk->length};
+}
+
 static struct range part_of(const struct chunk *chunk, size_t i)
 {
     unsigned shift = chunk->pass->block_shift;
@@ -58,7 +66,7 @@ static void suspect(struct chunk *chunk, struct range part)
 static void suspect_all(struct chunk *chunk)
 {
     chunk->failed = true;
-    suspect(chunk, (struct range){0, chunk->length});
+    suspect(chunk, all_of(chunk));
 }
 
 /* A strong digest that matches vouches for the block, and saves the CPU its XXH3. */
@@ -67,16 +75,19 @@ static bool is_vouched_for(const struct chunk *chunk, size_t i)
     return chunk->pass->thorough && chunk->plans[i].algs;
 }
 
-static void take_checks(struct chunk *chunk, const uint8_t *data)
+/* data holds the piece, which is a range of whole blocks within the chunk. */
+static void take_checks(struct chunk *chunk, const uint8_t *data, struct range piece)
 {
-    for (size_t i = 0; i < count_of(chunk); i++) {
+    unsigned shift = chunk->pass->block_shift;
+
+    for (size_t i = piece.start >> shift; i << shift < piece.end; i++) {
         struct range part = part_of(chunk, i);
         struct entry *entry = &chunk->entries[i];
 
         if (is_vouched_for(chunk, i))
             continue;
 
-        uint64_t check = entry_check(data + part.start, part.end - part.start);
+        uint64_t check = entry_check(data + (part.start - piece.start), part.end - part.start);
         if (chunk->plans[i].known && check != entry->check)
             suspect(chunk, part);
         if (!chunk->plans[i].known || !check)
@@ -154,7 +165,7 @@ static void deliver(struct claim *claim, const struct batch *batch, int error)
             suspect_all(chunk);
     if (!error && !chunk->failed) {
         if (chunk->in_output && chunk->needs_checks)
-            take_checks(chunk, batch->output + chunk->data_offset);
+            take_checks(chunk, batch->output + chunk->data_offset, all_of(chunk));
         if (chunk->whole_in_batch)
             digests_copy(&chunk->pass->result.digests, &results[count_of(chunk)],
                          chunk->pass->whole_algs & DIGEST_STRONG);
@@ -222,11 +233,45 @@ static bool load_pages(struct chunk *chunk)
     return loaded;
 }
 
-static void load(struct chunk *chunk)
+static bool read_piece(struct chunk *chunk, uint8_t *data, struct range piece)
+{
+    struct content content = chunk->pass->file->content;
+    size_t length = piece.end - piece.start;
+
+    /* A second claim would wait for the batch that this one holds back. */
+    content.engine = NULL;
+    if (content_read(&content, data, length, chunk->offset + piece.start) != (ssize_t)length) {
+        suspect_all(chunk);
+        return false;
+    }
+    take_checks(chunk, data, piece);
+    return true;
+}
+
+/* The ring outgrows the cache, and the kernel copies into cold memory at half its speed. */
+static bool load_in_pieces(struct chunk *chunk)
+{
+    size_t step = max_u64(PIECE_BYTES, 1U << chunk->pass->block_shift);
+    uint8_t *memory = malloc(step + 64), *data = memory + -(uintptr_t)memory % 64;
+
+    if (!memory)
+        return false;
+    for (size_t at = 0; at < chunk->length; at += step) {
+        struct range piece = {at, min_u64(at + step, chunk->length)};
+
+        if (!read_piece(chunk, data, piece))
+            break;
+        batch_stream_in(chunk->claim.batch, chunk->data_offset + at, data, piece.end - at);
+    }
+    free(memory);
+    return true;
+}
+
+/* only_gpu says that no whole-file digest is computed here. */
+static void load(struct chunk *chunk, bool only_gpu)
 {
     struct claim *claim = &chunk->claim;
     uint8_t *data = claim->batch->input + claim->start.input_bytes;
-    struct content content = chunk->pass->file->content;
 
     chunk->in_output = claim->size.cipher_jobs && load_pages(chunk);
     if (chunk->in_output) {
@@ -234,14 +279,10 @@ static void load(struct chunk *chunk)
         return;
     }
     chunk->data_offset = claim->start.input_bytes;
-    /* A second claim would wait for the batch that this one holds back. */
-    content.engine = NULL;
-    if (content_read(&content, data, chunk->length, chunk->offset) != (ssize_t)chunk->length) {
-        suspect_all(chunk);
+    if (only_gpu && claim->slot && load_in_pieces(chunk))
         return;
-    }
-    take_checks(chunk, data);
-    hash_whole_here(chunk, data);
+    if (read_piece(chunk, data, all_of(chunk)))
+        hash_whole_here(chunk, data);
 }
 
 static void describe_jobs(struct chunk *chunk)
@@ -311,6 +352,7 @@ static int issue(struct chunk *chunk, bool whole_on_gpu)
     struct claim *claim = &chunk->claim;
     bool strong = plan_blocks(chunk, block_algs_now(pass));
     bool to_gpu = whole_on_gpu || (strong && batcher_backend(batcher) == BACKEND_CUDA);
+    bool only_gpu = to_gpu && !pass->xxh3 && (whole_on_gpu || !pass->whole_algs);
     /* Beside a serial digest, the ring lets other cores take the blocks. */
     bool to_ring = to_gpu || (strong && pass->whole_algs && pass->size > LONG_FILE_BYTES);
 
@@ -322,7 +364,7 @@ static int issue(struct chunk *chunk, bool whole_on_gpu)
     claim->deliver = deliver;
     claim->size.input_bytes = chunk->length;
     claim->size.hash_jobs = count_of(chunk) + chunk->whole_in_batch;
-    if (to_gpu && file->content.keys.secret && !pass->xxh3 && (whole_on_gpu || !pass->whole_algs)) {
+    if (only_gpu && file->content.keys.secret) {
         size_t pages =
             div_round_up(chunk->offset + chunk->length, PAGE_BYTES) - chunk->offset / PAGE_BYTES;
 
@@ -341,7 +383,7 @@ static int issue(struct chunk *chunk, bool whole_on_gpu)
         retire(chunk, error);
         return error;
     }
-    load(chunk);
+    load(chunk, only_gpu);
     describe_jobs(chunk);
     batcher_submit(batcher, claim);
     return 0;

@@ -6,6 +6,9 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "base/io.h"
 #include "base/log.h"
@@ -98,6 +101,21 @@ void batch_reset(struct batch *batch)
         explicit_bzero(batch->cipher_jobs, batch->used.cipher_jobs * sizeof(struct cipher_job));
     batch->used = (struct batch_size){0};
     batch->fetch_output = false;
+}
+
+void batch_stream_in(struct batch *batch, size_t offset, const void *data, size_t length)
+{
+    const uint8_t *from = data;
+    uint8_t *to = batch->input + offset;
+    size_t done = 0;
+
+#ifdef __SSE2__
+#pragma GCC unroll 4
+    for (; done < length - length % sizeof(__m128i); done += sizeof(__m128i))
+        _mm_stream_si128((__m128i *)(to + done), _mm_loadu_si128((const __m128i *)(from + done)));
+    _mm_sfence();
+#endif
+    memcpy(to + done, from + done, length - done);
 }
 
 void batch_copy_work(struct batch *to, const struct batch *from)

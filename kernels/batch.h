@@ -81,6 +81,12 @@ int batch_init(struct batch *batch, const struct batch_size *capacity);
 /* Empties the batch, and wipes the keys of its cipher jobs. */
 void batch_reset(struct batch *batch);
 
+/*
+ * Copies data into the input area for a device to fetch. It bypasses the CPU's cache, which spares
+ * reading the area before it is overwritten. offset is a multiple of BATCH_ALIGN.
+ */
+void batch_stream_in(struct batch *batch, size_t offset, const void *data, size_t length);
+
 /* Copies input, jobs and counts into an empty batch of the same capacity. */
 void batch_copy_work(struct batch *to, const struct batch *from);
 

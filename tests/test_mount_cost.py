@@ -84,6 +84,16 @@ def test_small_changes_cost_the_blocks_they_touch(volume, rng):
         assert cost.read < 10 * BLOCK and cost.written < 10 * BLOCK
 
 
+@pytest.mark.configs("auto")
+def test_a_cached_write_is_one_request(volume):
+    volume.remount("debug")
+    with opened(volume.mnt / "f") as fd:
+        for number in range(200):
+            os.pwrite(fd, b"x" * 4 * KIB, number * 4 * KIB)
+    volume.unmount()
+    assert volume.log.count("opcode: WRITE") == 200 and volume.log.count("opcode: GETXATTR") < 50
+
+
 @pytest.mark.configs("xxhash", "cpu", "encrypted")
 def test_a_hole_costs_nothing(volume):
     path, size = volume.mnt / "f", 1024 * GIB
