@@ -1,6 +1,7 @@
 """Rows for verify and scan, on backing directories that are not mounted."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -78,10 +79,18 @@ class LazyArchives(contextlib.ExitStack):
         return self.archives
 
 
-def verify(rig: Rig, tree: Tree, *options: str) -> float:
+def timed(rig: Rig, command: str, tree: Tree, *options: str) -> float:
+    """A figure must not pass for the GPU's after the CPU has taken over."""
     with Stopwatch() as watch:
-        run(rig.sumfs, "verify", tree.root, "--quiet", *options)
+        output = run(rig.sumfs, command, tree.root, "--json", *options)
+    summary = json.loads(output.splitlines()[-1])["summary"]
+    check(summary["bytes_read"] == tree.size, f"{command} did not read everything: {summary}")
+    check(summary["backend"] != "cpu" or "cpu" in options, f"the GPU is not at work: {summary}")
     return watch.gb_per_s(tree.size)
+
+
+def verify(rig: Rig, tree: Tree, *options: str) -> float:
+    return timed(rig, "verify", tree, *options)
 
 
 def check_finds_damage(rig: Rig, tree: Tree, *options: str) -> None:
@@ -161,10 +170,9 @@ def scan_many(lazy: LazyArchives, rig: Rig) -> Iterator[Row]:
 
     def adopt(*options: str) -> float:
         run(rig.sumfs, "forget", tree.root)
-        with Stopwatch() as watch:
-            scan(rig, tree.root, "--hash", "sha1:md5", *options)
+        rate = timed(rig, "scan", tree, "--hash", "sha1:md5", *options)
         tree.check_stored("sha1", "md5")
-        return watch.gb_per_s(tree.size)
+        return rate
 
     samples = interleave({
         SUMFS: adopt,
