@@ -158,7 +158,8 @@ void batcher_expect(struct batcher *batcher, uint64_t bytes, unsigned algs)
     if (!is_undecided(batcher))
         return;
     batcher->expected_files++;
-    start_if_worth(batcher, batcher->expected_work += bytes * max_u64((uint64_t)cost, 1));
+    batcher->expected_work += bytes * max_u64((uint64_t)cost, 1);
+    start_if_worth(batcher, batcher->expected_work);
 }
 
 void batcher_foresee(struct batcher *batcher, unsigned files)
