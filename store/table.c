@@ -12,6 +12,9 @@
 /* table_trim writes pages out beyond this many. */
 #define KEPT_PAGES 8
 
+/* Up to this many may stay in memory for lack of space, and changes that need none go on. */
+#define STRANDED_PAGES 32
+
 struct page {
     struct page *next;
     uint64_t number;
@@ -292,27 +295,33 @@ static int move_to_new_file(struct table *table, struct volume *volume)
     return 0;
 }
 
-/* Spares the newest pages, which are at the front. */
+/* Spares the newest pages, which are at the front. One that fails does not hold up the others. */
 static int write_pages(struct table *table, unsigned kept)
 {
     struct page **link = &table->pages;
-    int error = 0;
+    int first_error = 0;
 
     if (table->file.fd < 0)
-        error = move_to_new_file(table, table->kind == TABLE_SCRATCH ? NULL : table->volume);
+        first_error = move_to_new_file(table, table->kind == TABLE_SCRATCH ? NULL : table->volume);
     for (; kept && *link; kept--)
         link = &(*link)->next;
-    while (!error && *link) {
-        error = table_file_write(&table->file, (*link)->number, (*link)->payload);
-        if (!error)
+    while (table->file.fd >= 0 && *link) {
+        int error = table_file_write(&table->file, (*link)->number, (*link)->payload);
+
+        if (error)
+            link = &(*link)->next;
+        else
             drop_page(table, link);
+        first_error = first_error ? first_error : error;
     }
-    return error;
+    return first_error;
 }
 
 static int trim(struct table *table)
 {
-    return table->page_count > KEPT_PAGES ? write_pages(table, KEPT_PAGES) : 0;
+    int error = table->page_count > KEPT_PAGES ? write_pages(table, KEPT_PAGES) : 0;
+
+    return table->page_count > STRANDED_PAGES ? error : 0;
 }
 
 int table_trim(struct table *table)

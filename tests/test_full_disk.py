@@ -93,3 +93,20 @@ def test_full_disk(sandbox, config, rng, long, kind, end):
             assert verdict(volume.mnt / name) == "ok", name
             (volume.mnt / name).unlink()
         ballast.unlink()
+
+
+def test_overwriting_and_shrinking_need_no_space(sandbox, config, rng):
+    """The table's newest pages have none either, and must not stand in the way."""
+    disk = sandbox.disk("ext4")
+    volume = quick_volume(sandbox, config, disk=disk).mount(SMALL_BLOCKS)
+    data = bytearray(rng.randbytes(16 * MIB))
+    with opened(volume.mnt / "f", os.O_WRONLY | os.O_CREAT) as fd:
+        assert os.write(fd, data) == len(data)
+        ballast = fill(disk)
+        for offset in range(0, len(data), 200 * KIB):
+            data[offset:offset + 3] = b"new"
+            assert os.pwrite(fd, b"new", offset) == 3
+        os.ftruncate(fd, 10 * MIB)
+        ballast.unlink()
+    volume.remount()
+    holds(volume.mnt / "f", data[:10 * MIB])
