@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <malloc.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -40,6 +41,8 @@ static void prepare_process(void)
     /* Buffers of 1 or 2 MiB come and go with each request: mapping them anew costs page faults. */
     mallopt(M_MMAP_THRESHOLD, 4 * MIB);
     mallopt(M_TRIM_THRESHOLD, 8 * MIB);
+    /* With it, libfuse 3.18 would take requests by a way that bypasses fs/wire.c. */
+    unsetenv("FUSE_URING_ENABLE");
     opterr = 0;
 }
 

@@ -7,6 +7,7 @@
 #include "fs/caller.h"
 #include "fs/handle.h"
 #include "fs/operations.h"
+#include "fs/wire.h"
 
 #define SET_ID (S_ISUID | S_ISGID)
 #define OWNER_FIELDS (FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID)
@@ -57,7 +58,6 @@ static double present(const struct fs *fs, struct node *node, struct stat *st)
     bool set_id = S_ISREG(st->st_mode) && (st->st_mode & SET_ID);
 
     pthread_mutex_lock(&node->memo.lock);
-    node->memo.set_id = set_id;
     if (node->memo.shown_size != st->st_size)
         node->memo.measured = (struct stamp){0};
     node->memo.shown_size = st->st_size;
@@ -128,16 +128,15 @@ int metadata_look_up(struct fs *fs, const struct place *place, struct fuse_entry
 
 int metadata_drop_privileges(fuse_req_t req, const struct target *target)
 {
-    struct memo *memo = &target->node->memo;
+    uid_t daemon = target->fs->uid;
     struct stat st;
 
-    /* The backing filesystem does it for any writer but root. */
-    if (target->fs->uid != 0 || caller_is_root(req))
+    if (caller_is_root(req) && !wire_caller_lacks_fsetid())
         return 0;
-    pthread_mutex_lock(&memo->lock);
-    bool set_id = memo->set_id;
-    pthread_mutex_unlock(&memo->lock);
-    if (!set_id)
+    if (fstat(target->inode.fd, &st) < 0)
+        return io_error();
+    /* Where the daemon may not do it, the backing filesystem does. */
+    if (!(st.st_mode & SET_ID) || (daemon != 0 && daemon != st.st_uid))
         return 0;
 
     guise_begin_change(target->inode.key);

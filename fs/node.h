@@ -25,7 +25,6 @@ struct stamp {
 struct memo {
     pthread_mutex_t lock;
     bool guised;           /* the cache has loaded it, and its guise is held */
-    bool set_id;           /* setuid or setgid, when last seen */
     unsigned readers;      /* open handles that use the kernel's page cache */
     off_t shown_size;      /* as last told to the kernel */
     struct stamp measured; /* the backing file when shown_size was learnt */

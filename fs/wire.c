@@ -7,6 +7,29 @@
 /* FUSE_STATX, which headers before Linux 6.6 lack. */
 #define OPCODE_STATX 52
 
+static _Thread_local bool lacks_fsetid;
+
+static bool asks_to_drop_set_id(const struct fuse_in_header *request)
+{
+    const void *body = request + 1;
+
+    switch (request->opcode) {
+    case FUSE_WRITE:
+        return ((const struct fuse_write_in *)body)->write_flags & FUSE_WRITE_KILL_SUIDGID;
+    case FUSE_SETATTR:
+        return ((const struct fuse_setattr_in *)body)->valid & FATTR_KILL_SUIDGID;
+    case FUSE_OPEN:
+        return ((const struct fuse_open_in *)body)->open_flags & FUSE_OPEN_KILL_SUIDGID;
+    default:
+        return false;
+    }
+}
+
+bool wire_caller_lacks_fsetid(void)
+{
+    return lacks_fsetid;
+}
+
 /*
  * libfuse 3.18.2, when built without statx, never answers that request, and stat(1) hangs. The
  * kernel stops sending it after one ENOSYS, which is all that sumfs has to say to it anyway.
@@ -19,7 +42,10 @@ static ssize_t receive(int fd, void *buffer, size_t capacity, void *context)
     for (;;) {
         ssize_t length = read(fd, buffer, capacity);
 
-        if (length < (ssize_t)sizeof(*request) || request->opcode != OPCODE_STATX)
+        if (length < (ssize_t)sizeof(*request))
+            return length;
+        lacks_fsetid = asks_to_drop_set_id(request);
+        if (request->opcode != OPCODE_STATX)
             return length;
 
         struct fuse_out_header refusal = {sizeof(refusal), -ENOSYS, request->unique};

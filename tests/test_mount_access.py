@@ -13,6 +13,14 @@ from host import MIB, OTHER_USER, USER, call_as, is_mounted, run, sh
 pytestmark = [pytest.mark.root, pytest.mark.configs("auto", "encrypted")]
 GROUP = 54400
 NET_RAW = bytes.fromhex("0100000200200000") + bytes(12)
+CHANGES = ["echo b >> f", "echo b 1<> f", "echo b > f", ": > f", "truncate -s 1 f",
+           "truncate -s 7 f", "fallocate -l 99 f"]
+WRITERS = {
+    "root": [],
+    "root without CAP_FSETID": ["setpriv", "--bounding-set=-fsetid"],
+    "owner": ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups"],
+    "stranger": ["setpriv", f"--reuid={OTHER_USER}", f"--regid={OTHER_USER}", "--clear-groups"],
+}
 
 
 def test_files_belong_to_their_creator(folder, shared):
@@ -88,25 +96,42 @@ def test_write_by_another_user_drops_privileges(folder, change):
     assert "security.capability" not in os.listxattr(folder / "f")
 
 
-@pytest.mark.parametrize("user", [0, USER, OTHER_USER])
-@pytest.mark.parametrize("change", ["echo b >> f", "echo b 1<> f", "echo b > f", "truncate -s 1 f",
-                                    "fallocate -l 99 f", "chown '' f", f"chgrp {USER} f"])
-def test_privileges_go_as_on_the_backing_filesystem(folder, sandbox, change, user):
-    def outcome(top, mode, capable):
-        path = top / "f"
+def privileges_after(top, change, writer):
+    """What is left of each mode, and of a capability, once the writer has tried the change."""
+    path, left = top / "f", {}
+    # Setgid without execution grants nothing. The kernel does not always say that root is limited.
+    idle_setgid = [] if writer == "root without CAP_FSETID" else [0o2666]
+    for mode in 0o777, 0o4777, 0o2777, 0o6777, *idle_setgid:
         path.unlink(missing_ok=True)
         path.write_bytes(b"program")
         os.chown(path, USER, USER)
         path.chmod(mode)
-        if capable:
+        if mode == 0o777:
             os.setxattr(path, "security.capability", NET_RAW)
-        sh(f"{change} || true", top, user=user)
-        return oct(path.stat().st_mode), "security.capability" in os.listxattr(path)
+        run(*WRITERS[writer], "bash", "-c", f"{change} || true", cwd=top)
+        left[oct(mode)] = oct(path.stat().st_mode), "security.capability" in os.listxattr(path)
+    return left
 
-    plain = sandbox.folder()
-    cases = [(0o777, True), (0o4777, False), (0o2777, False), (0o2666, False), (0o6777, False)]
-    assert ({case: outcome(folder, *case) for case in cases}
-            == {case: outcome(plain, *case) for case in cases})
+
+@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize("change", [*CHANGES, "chown '' f", f"chgrp {USER} f"])
+def test_privileges_go_as_on_the_backing_filesystem(folder, sandbox, change, writer):
+    expected = privileges_after(sandbox.folder(), change, writer)
+    assert privileges_after(folder, change, writer) == expected
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_setuid_goes_in_an_ordinary_users_mount(sandbox, config, change):
+    volume = sandbox.volume(config, owner=USER).mount()
+    assert volume.sh(f"printf program > f; chmod 6755 f; {change}; stat -c %a f").stdout == "755\n"
+
+
+def test_setuid_goes_even_if_the_mount_has_not_seen_it(folder, shared):
+    stored = shared.backing / folder.name / "f"
+    with opened(folder / "f") as fd:
+        stored.chmod(0o4777)
+        call_as(USER, os.write, fd, b"x")
+    assert stat.S_IMODE(stored.stat().st_mode) == 0o777
 
 
 def test_digests_survive_chown(volume, rng):
