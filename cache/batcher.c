@@ -80,6 +80,9 @@ int batcher_open(struct batcher **out, const struct batcher_options *options)
             .cipher_jobs = options->ciphers ? SLOT_CLAIMS * CLAIM_MAX_JOBS : 0,
         };
         batcher->cores = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
+        /* What is read into the ring takes as much of the cache as the ring does. */
+        batcher->cold =
+            sysconf(_SC_LEVEL3_CACHE_SIZE) < (long)(batcher->capacity.input_bytes * RING_SLOTS * 2);
         pthread_mutex_init(&batcher->lock, NULL);
         pthread_cond_init(&batcher->room, NULL);
         pthread_cond_init(&batcher->tick, NULL);
@@ -190,6 +193,11 @@ enum backend batcher_backend(struct batcher *batcher)
 enum backend batcher_policy(const struct batcher *batcher)
 {
     return batcher->options.backend;
+}
+
+bool batcher_is_cold(const struct batcher *batcher)
+{
+    return batcher->cold;
 }
 
 void batcher_status(struct batcher *batcher, struct batcher_status *status)

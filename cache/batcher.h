@@ -66,6 +66,9 @@ enum backend batcher_backend(struct batcher *batcher);
 /* The back end that was asked for. */
 enum backend batcher_policy(const struct batcher *batcher);
 
+/* Whether the CPU's cache is too small to hold the ring from one use to the next. */
+bool batcher_is_cold(const struct batcher *batcher);
+
 /* The most that one claim may take of each area, and of each kind of job. */
 #define CLAIM_MAX_BYTES ((size_t)264 * 4096)
 #define CLAIM_MAX_JOBS 264

@@ -9,7 +9,7 @@
 #define CHUNK_BYTES MIB
 
 /* A whole-file digest holds its batch for 9 ms a MiB, so on the GPU it goes in shorter chunks. */
-#define CARRIED_CHUNK_BYTES (256 * KIB)
+#define CARRIED_CHUNK_BYTES (128 * KIB)
 
 /* Data for the GPU is read in pieces that stay in a core's own cache. */
 #define PIECE_BYTES (256 * KIB)
@@ -248,7 +248,7 @@ static bool read_piece(struct chunk *chunk, uint8_t *data, struct range piece)
     return true;
 }
 
-/* The ring outgrows the cache, and the kernel copies into cold memory at half its speed. */
+/* The kernel copies into cold memory at half its speed, so a second copy costs less. */
 static bool load_in_pieces(struct chunk *chunk)
 {
     size_t step = max_u64(PIECE_BYTES, 1U << chunk->pass->block_shift);
@@ -279,7 +279,8 @@ static void load(struct chunk *chunk, bool only_gpu)
         return;
     }
     chunk->data_offset = claim->start.input_bytes;
-    if (only_gpu && claim->slot && load_in_pieces(chunk))
+    if (only_gpu && claim->slot && batcher_is_cold(chunk->pass->file->cache->batcher) &&
+        load_in_pieces(chunk))
         return;
     if (read_piece(chunk, data, all_of(chunk)))
         hash_whole_here(chunk, data);

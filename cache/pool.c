@@ -7,8 +7,8 @@
 #include "base/log.h"
 #include "cache/pass_state.h"
 
-/* Whole-file digests that keep the bus busy, at 0.11 GB/s each. */
-#define MAX_JOBS 512
+/* Whole-file digests that keep the ring full, with one chunk each. */
+#define MAX_JOBS 1024
 
 /* A core hashes about as much as this many GPU threads do. */
 #define CROWD_PER_THREAD 6

@@ -40,6 +40,7 @@ struct batcher {
     struct batch_size capacity;
     struct gpu *gpu;
     unsigned cores;
+    bool cold;
     atomic_uint_fast64_t expected_work, expected_files;
     atomic_bool way_made;
     atomic_uint_fast64_t gpu_bytes, cpu_bytes, gpu_cipher_bytes;

@@ -7,6 +7,8 @@
  *   SUMFS_FAKE_HANG_AT=K   run K sleeps for SUMFS_FAKE_HANG_MS, then returns garbage as a success
  *   SUMFS_FAKE_WRONG=1     every answer is wrong
  *   SUMFS_FAKE_ABSENT=1    device_open fails
+ *
+ * SUMFS_FAKE_CACHE_MIB is the size of the CPU's cache, which decides how the ring is filled.
  */
 #include "kernels/device.h"
 
@@ -14,9 +16,11 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/util.h"
 #include "kernels/device_error.h"
 
 #define DEFAULT_HANG_MS 12000
@@ -40,6 +44,15 @@ static uint64_t setting(const char *name, uint64_t fallback)
     uint64_t value;
 
     return text && text_decimal(&text, &value) ? value : fallback;
+}
+
+long real_sysconf(int name) __asm__("__real_sysconf");
+long fake_sysconf(int name) __asm__("__wrap_sysconf");
+
+long fake_sysconf(int name)
+{
+    return name == _SC_LEVEL3_CACHE_SIZE ? (long)(setting("SUMFS_FAKE_CACHE_MIB", 8) * MIB)
+                                         : real_sysconf(name);
 }
 
 int device_open(struct device **device, struct device_error *error)

@@ -40,16 +40,18 @@ def test_the_gpu_takes_the_blocks_of_one_file(archive, rng):
 
 
 @places(*GPUS)
+@pytest.mark.parametrize("cache_mib", ["8", "1024"])
 @pytest.mark.parametrize("block", [4 * KIB, 64 * KIB, MIB])
-def test_every_part_of_a_file_reaches_the_gpu_checked(archive, rng, block):
+def test_every_part_of_a_file_reaches_the_gpu_checked(archive, rng, block, cache_mib):
+    env = {"SUMFS_FAKE_CACHE_MIB": cache_mib}
     volume, data = archive.volume, rng.randbytes(3 * MIB - 1001)
     volume.mount("backend=xxhash", f"block_size={block}")
     for name in "sound", "damaged":
         (volume.mnt / name).write_bytes(data)
     volume.unmount()
     volume.damage("damaged", 2 * MIB - 5)
-    assert archive.json("scan", archive.top, rc=1).statuses == {"damaged": "corrupt"}
-    summary = archive.json("verify", archive.top / "sound").summary
+    assert archive.json("scan", archive.top, env=env, rc=1).statuses == {"damaged": "corrupt"}
+    summary = archive.json("verify", archive.top / "sound", env=env).summary
     assert summary["gpu_bytes"] == len(data)
     volume.mount()
     blocks = [digest("sha1", data[start:start + block]) for start in range(0, len(data), block)]
