@@ -24,6 +24,8 @@ struct member {
     int error;
     uint64_t epoch, incarnation;
     struct ranges older; /* marked before the sync began */
+    int flush_error;
+    struct ranges stranded; /* the marks that must stay after that error */
 };
 
 struct round {
@@ -57,7 +59,10 @@ static void prepare(struct member *member)
     aftermath_drain(file);
     aftermath_harvest(file);
     if (file->table && !table_export(file->table, &entries, &id))
-        member->error = marks_flush_table(file);
+        member->flush_error = marks_flush_table(file);
+    /* Table pages that find no space must not keep the rest of the file unprotected. */
+    if (member->flush_error && !marks_stranded(file, &member->stranded))
+        member->error = member->flush_error;
     member->taking_part = !member->error;
     member->epoch = file->stored.epoch;
     member->incarnation = file->table ? table_incarnation(file->table) : 0;
@@ -103,6 +108,8 @@ static void finish(const struct round *round, struct member *member)
         member->again = true;
         return;
     }
+    for (unsigned i = 0; i < member->stranded.count; i++)
+        ranges_add_widening(&marks, member->stranded.at[i]);
     /* A writer that goes on is spared the sync that marking the same ranges again would cost. */
     for (unsigned i = 0; !round->complete && file->writers && i < member->older.count; i++)
         ranges_add(&marks, member->older.at[i]);
@@ -119,7 +126,7 @@ static int conclude(struct round *round, struct member *member, bool may_retry)
 {
     struct cache *cache = round->cache;
     struct file *file = member->file;
-    int error = file->unlinked ? 0 : member->error;
+    int error = file->unlinked ? 0 : member->error ? member->error : member->flush_error;
     /* Such a file can never take a record. In a mount it stays usable, and new. */
     bool hopeless = error == MARKS_NO_ROOM || error == -EACCES || error == -EPERM ||
                     error == -ENOTSUP || error == -EROFS;

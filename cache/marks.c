@@ -38,6 +38,27 @@ int marks_flush_table(struct file *file)
     return table_flush(file->table, file->record.sum, file->seen.st_uid);
 }
 
+bool marks_stranded(struct file *file, struct ranges *kept)
+{
+    const struct ranges *marks = &file->record.marks;
+    struct blocks blocks = table_unflushed(file->table);
+    uint64_t incarnation = table_incarnation(file->table);
+    struct range hull = {round_down(block_start(file, blocks.first), RECORD_MARK_BYTES),
+                         round_up(block_start(file, blocks.end), RECORD_MARK_BYTES)};
+
+    /* Only in a table that was once stored whole do the marks cover all that is missing. */
+    if (!file->stored.present || !incarnation || incarnation != file->stored.incarnation)
+        return false;
+    for (const struct range *mark = marks->at; mark < marks->at + marks->count; mark++) {
+        struct range part = {max_u64(mark->start, hull.start),
+                             mark->end == RANGE_ENDLESS ? mark->end : min_u64(mark->end, hull.end)};
+
+        if (part.start < part.end)
+            ranges_add_widening(kept, part);
+    }
+    return kept->count != 0;
+}
+
 static int sync_table(struct file *file)
 {
     int error = marks_flush_table(file);

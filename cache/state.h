@@ -210,6 +210,8 @@ int marks_forget(struct file *file);
 /* Stores the record with these marks, after the data and the table outside them were synced. */
 int marks_settle(struct file *file, const struct ranges *marks);
 int marks_flush_table(struct file *file);
+/* After that failed: adds the marks that must stay, and returns whether the others may go. */
+bool marks_stranded(struct file *file, struct ranges *kept);
 /* The error of these when the file's own attributes leave no room, as opposed to a full disk. */
 #define MARKS_NO_ROOM (-E2BIG)
 

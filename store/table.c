@@ -321,7 +321,10 @@ static int trim(struct table *table)
 {
     int error = table->page_count > KEPT_PAGES ? write_pages(table, KEPT_PAGES) : 0;
 
-    return table->page_count > STRANDED_PAGES ? error : 0;
+    if (error && table->page_count > STRANDED_PAGES)
+        error = write_pages(table, 0);
+    /* A table that cannot even get a file is better replaced by a scratch one, or dropped. */
+    return table->file.fd < 0 || table->page_count > STRANDED_PAGES ? error : 0;
 }
 
 int table_trim(struct table *table)
@@ -470,6 +473,19 @@ int table_flush(struct table *table, uint64_t sum, uid_t uid)
         error = write_header(table, false, sum);
     pthread_rwlock_unlock(&table->lock);
     return error;
+}
+
+struct blocks table_unflushed(struct table *table)
+{
+    struct blocks hull = {UINT64_MAX, 0};
+
+    pthread_rwlock_rdlock(&table->lock);
+    for (const struct page *page = table->pages; page; page = page->next) {
+        hull.first = min_u64(hull.first, page->number * PAGE_ENTRIES);
+        hull.end = max_u64(hull.end, (page->number + 1) * PAGE_ENTRIES);
+    }
+    pthread_rwlock_unlock(&table->lock);
+    return hull.end ? hull : (struct blocks){0, 0};
 }
 
 int table_descriptor(struct table *table)

@@ -68,6 +68,9 @@ bool table_export(struct table *table, struct record_entries *entries, struct ta
 /* Writes the table to its file, which it makes if need be, and names the sum and uid there. */
 int table_flush(struct table *table, uint64_t sum, uid_t uid);
 
+/* After a flush that failed, the file has every entry outside these. */
+struct blocks table_unflushed(struct table *table);
+
 /*
  * Makes a flushed table durable, in two steps, so that the second needs neither a lock nor the
  * table. It takes whatever the first returns.

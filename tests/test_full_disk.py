@@ -9,7 +9,7 @@ import pytest
 from harness import attr, digest, fails, holds, opened
 from host import KIB, MIB
 from trials import (NOT_DAMAGED, SMALL_BLOCKS, commit, fill, plain_and_encrypted, populate,
-                    quick_volume, spliced, verdict)
+                    quick_volume, read_at, spliced, sync, verdict)
 
 pytestmark = plain_and_encrypted
 
@@ -110,3 +110,57 @@ def test_overwriting_and_shrinking_need_no_space(sandbox, config, rng):
         ballast.unlink()
     volume.remount()
     holds(volume.mnt / "f", data[:10 * MIB])
+
+
+@pytest.mark.parametrize("end", ["kill", "cut"])
+@pytest.mark.parametrize("grows", [False, True])
+def test_protection_returns_while_some_table_pages_find_no_space(sandbox, config, rng, grows, end):
+    disk = sandbox.disk("ext4")
+    volume = quick_volume(sandbox, config, disk=disk).mount(SMALL_BLOCKS)
+    path, far = volume.mnt / "f", 140 * MIB
+    pieces = {offset: rng.randbytes(MIB) for offset in (0, 70 * MIB, far)}
+    with opened(path) as fd:
+        for offset in 0, 70 * MIB:
+            os.pwrite(fd, bytes(reversed(pieces[offset])), offset)
+        os.ftruncate(fd, far)
+        if not grows:
+            os.posix_fallocate(fd, far, MIB)
+        commit(volume)
+        os.pwrite(fd, pieces[far], far)
+        ballast = fill(disk)
+        for offset in 0, 70 * MIB:
+            assert os.pwrite(fd, pieces[offset], offset) == MIB
+        with fails(errno.ENOSPC):
+            commit(volume)
+    if end == "cut":
+        disk.cut()
+    volume.kill()
+    disk.unmount()
+    disk.mount()
+    ballast.unlink()
+    volume.mount()
+    assert verdict(path) == "unverified"
+    assert {offset: read_at(path, offset, MIB) for offset in pieces} == pieces
+    volume.unmount()
+    volume.damage("f", 70 * MIB + 5000)
+    volume.mount()
+    with fails(errno.EIO):
+        read_at(path, 70 * MIB + 5000, 1)
+
+
+@pytest.mark.parametrize("lost", ["table", "record"])
+def test_reading_needs_no_space_for_what_was_lost(sandbox, config, rng, lost):
+    disk, data = sandbox.disk("ext4"), rng.randbytes(4 * MIB)
+    volume = quick_volume(sandbox, config, disk=disk).mount(SMALL_BLOCKS)
+    populate(volume, {"f": data})
+    volume.unmount()
+    next((volume.backing / ".sumfs").glob("*.table")).unlink()
+    if lost == "record":
+        os.removexattr(volume.backing / "f", "user.sumfs.record")
+    sync(volume.backing)
+    volume.mount(SMALL_BLOCKS)
+    fill(disk)
+    assert (volume.mnt / "f").read_bytes() == data
+    assert attr(volume.mnt / "f", "sha1") == digest("sha1", data)
+    os.utime(volume.mnt / "f")
+    volume.unmount()
