@@ -129,8 +129,8 @@ static int rebuild(struct file *file, bool salvage, bool scratch)
             error = salvage ? salvage_range(file, range, table, &sum)
                             : audit_range(file, range, table, &sum, NULL);
     }
-    if (!error && sum != file->record.sum)
-        error = -EBADMSG;
+    if (!error)
+        error = sum == file->record.sum ? table_trim_draft(table) : -EBADMSG;
     if (error) {
         table_free(table, true);
         return error;

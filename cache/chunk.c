@@ -123,7 +123,7 @@ static int take_digests(struct chunk *chunk, const struct digests *results)
     if (!pass->draft || (!chunk->sum && pass->sparse))
         return 0;
 
-    int error = table_trim(pass->draft);
+    int error = table_trim_draft(pass->draft);
     if (!error)
         error = table_put(pass->draft, chunk->blocks, chunk->entries, &unused_sum);
     if (!error || pass->request.goal != PASS_QUERY)

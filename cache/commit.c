@@ -108,8 +108,10 @@ static void finish(const struct round *round, struct member *member)
         member->again = true;
         return;
     }
+    /* Marks must not grow without a sync, so if these do not fit, all stay as they are. */
     for (unsigned i = 0; i < member->stranded.count; i++)
-        ranges_add_widening(&marks, member->stranded.at[i]);
+        if (!ranges_add(&marks, member->stranded.at[i]))
+            marks = file->record.marks;
     /* A writer that goes on is spared the sync that marking the same ranges again would cost. */
     for (unsigned i = 0; !round->complete && file->writers && i < member->older.count; i++)
         ranges_add(&marks, member->older.at[i]);

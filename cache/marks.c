@@ -54,7 +54,7 @@ bool marks_stranded(struct file *file, struct ranges *kept)
                              mark->end == RANGE_ENDLESS ? mark->end : min_u64(mark->end, hull.end)};
 
         if (part.start < part.end)
-            ranges_add_widening(kept, part);
+            ranges_add(kept, part);
     }
     return kept->count != 0;
 }

@@ -75,7 +75,7 @@ static int restore_mtime(struct file *file, int error)
 static int learn_block(struct mend *mend, uint64_t index, size_t length)
 {
     struct entry entry = {.check = entry_check(mend->copy, length)};
-    int error = table_trim(mend->draft);
+    int error = table_trim_draft(mend->draft);
 
     if (error || !entry.check || block_is_unknown(mend->file, index, entry.check))
         return error;

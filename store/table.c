@@ -317,22 +317,32 @@ static int write_pages(struct table *table, unsigned kept)
     return first_error;
 }
 
-static int trim(struct table *table)
+/* Fails only if more pages than this stay in memory. */
+static int trim(struct table *table, unsigned tolerated)
 {
     int error = table->page_count > KEPT_PAGES ? write_pages(table, KEPT_PAGES) : 0;
 
-    if (error && table->page_count > STRANDED_PAGES)
+    if (error && table->page_count > tolerated)
         error = write_pages(table, 0);
-    /* A table that cannot even get a file is better replaced by a scratch one, or dropped. */
-    return table->file.fd < 0 || table->page_count > STRANDED_PAGES ? error : 0;
+    return table->page_count > tolerated ? error : 0;
+}
+
+static int lock_and_trim(struct table *table, unsigned tolerated)
+{
+    pthread_rwlock_wrlock(&table->lock);
+    int error = trim(table, tolerated);
+    pthread_rwlock_unlock(&table->lock);
+    return error;
 }
 
 int table_trim(struct table *table)
 {
-    pthread_rwlock_wrlock(&table->lock);
-    int error = trim(table);
-    pthread_rwlock_unlock(&table->lock);
-    return error;
+    return lock_and_trim(table, STRANDED_PAGES);
+}
+
+int table_trim_draft(struct table *table)
+{
+    return lock_and_trim(table, KEPT_PAGES);
 }
 
 int table_own(struct table *table)
@@ -379,7 +389,7 @@ int table_put(struct table *table, struct blocks blocks, const struct entry *ent
 static int clear_page(struct table *table, struct blocks part, uint64_t *sum)
 {
     struct page *page;
-    int error = trim(table);
+    int error = trim(table, STRANDED_PAGES);
 
     if (!error)
         error = change_page(table, part.first / PAGE_ENTRIES, &page);
@@ -433,7 +443,7 @@ void table_add_strong(struct table *table, uint64_t index, const struct entry *e
 
     /* Whatever fails here, the digests are computed again when someone asks for them. */
     pthread_rwlock_wrlock(&table->lock);
-    if (table->kind == TABLE_OWN && trim(table) == 0 &&
+    if (table->kind == TABLE_OWN && trim(table, STRANDED_PAGES) == 0 &&
         next_page(table, index / PAGE_ENTRIES) == index / PAGE_ENTRIES &&
         change_page(table, index / PAGE_ENTRIES, &page) == 0) {
         entry_decode(&stored, slot(page->payload, index));

@@ -54,6 +54,9 @@ bool table_is_own(struct table *table);
 /* Writes out pages if many have gathered. Call it first, so that table_put needs no space. */
 int table_trim(struct table *table);
 
+/* The same for a table that can be given up, which is better done at the first lack of space. */
+int table_trim_draft(struct table *table);
+
 /* These change an own or scratch table, and add the change in its sum to *sum. */
 int table_put(struct table *table, struct blocks blocks, const struct entry *entries,
               uint64_t *sum);

@@ -7,7 +7,7 @@ import os
 import pytest
 
 from harness import attr, digest, fails, holds, opened
-from host import KIB, MIB
+from host import KIB, MIB, run
 from trials import (NOT_DAMAGED, SMALL_BLOCKS, commit, fill, plain_and_encrypted, populate,
                     quick_volume, read_at, spliced, sync, verdict)
 
@@ -164,3 +164,20 @@ def test_reading_needs_no_space_for_what_was_lost(sandbox, config, rng, lost):
     assert attr(volume.mnt / "f", "sha1") == digest("sha1", data)
     os.utime(volume.mnt / "f")
     volume.unmount()
+
+
+@pytest.mark.configs("auto")
+def test_a_short_write_costs_no_protection_when_the_table_cannot_get_a_file(sandbox, config, rng):
+    disk, data = sandbox.disk("ext4"), rng.randbytes(3 * MIB)
+    volume = quick_volume(sandbox, config, disk=disk).mount(SMALL_BLOCKS)
+    with opened(volume.mnt / "f", os.O_WRONLY | os.O_CREAT) as fd:
+        run("fallocate", "--keep-size", "--length=2M", volume.mnt / "f")
+        written = os.write(fd, data[:1600 * KIB])
+        ballast = fill(disk)
+        with opened(disk.path / "crumbs") as crumbs, fails(errno.ENOSPC):
+            while True:
+                os.write(crumbs, bytes(4 * KIB))
+        written += os.write(fd, data[written:written + MIB])
+    assert (written, verdict(volume.mnt / "f")) == (2 * MIB, "ok")
+    ballast.unlink()
+    holds(volume.remount().mnt / "f", data[:written])
