@@ -8,7 +8,7 @@
  *   SUMFS_FAKE_WRONG=1     every answer is wrong
  *   SUMFS_FAKE_ABSENT=1    device_open fails
  *
- * SUMFS_FAKE_CACHE_MIB is the size of the CPU's cache, which decides how the ring is filled.
+ * Whatever the machine, its cache counts as too small for the ring, unless SUMFS_FAKE_WARM=1.
  */
 #include "kernels/device.h"
 
@@ -16,11 +16,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "base/util.h"
 #include "kernels/device_error.h"
 
 #define DEFAULT_HANG_MS 12000
@@ -46,13 +44,13 @@ static uint64_t setting(const char *name, uint64_t fallback)
     return text && text_decimal(&text, &value) ? value : fallback;
 }
 
-long real_sysconf(int name) __asm__("__real_sysconf");
-long fake_sysconf(int name) __asm__("__wrap_sysconf");
+struct batcher;
+bool fake_is_cold(const struct batcher *batcher) __asm__("__wrap_batcher_is_cold");
 
-long fake_sysconf(int name)
+bool fake_is_cold(const struct batcher *batcher)
 {
-    return name == _SC_LEVEL3_CACHE_SIZE ? (long)(setting("SUMFS_FAKE_CACHE_MIB", 8) * MIB)
-                                         : real_sysconf(name);
+    (void)batcher;
+    return !setting("SUMFS_FAKE_WARM", 0);
 }
 
 int device_open(struct device **device, struct device_error *error)

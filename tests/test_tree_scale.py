@@ -40,10 +40,10 @@ def test_the_gpu_takes_the_blocks_of_one_file(archive, rng):
 
 
 @places(*GPUS)
-@pytest.mark.parametrize("cache_mib", ["8", "1024"])
+@pytest.mark.parametrize("warm", ["0", "1"])
 @pytest.mark.parametrize("block", [4 * KIB, 64 * KIB, MIB])
-def test_every_part_of_a_file_reaches_the_gpu_checked(archive, rng, block, cache_mib):
-    env = {"SUMFS_FAKE_CACHE_MIB": cache_mib}
+def test_every_part_of_a_file_reaches_the_gpu_checked(archive, rng, block, warm):
+    env = {"SUMFS_FAKE_WARM": warm}
     volume, data = archive.volume, rng.randbytes(3 * MIB - 1001)
     volume.mount("backend=xxhash", f"block_size={block}")
     for name in "sound", "damaged":

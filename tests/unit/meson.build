@@ -1,6 +1,6 @@
 fake_device_dep = declare_dependency(
   link_whole: static_library('fake_device', '../fake_device.c', dependencies: kernels_dep),
-  link_args: '-Wl,--wrap=sysconf',
+  link_args: '-Wl,--wrap=batcher_is_cold',
   dependencies: kernels_dep)
 
 unit_dep = declare_dependency(
