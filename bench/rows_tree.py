@@ -85,7 +85,8 @@ def timed(rig: Rig, command: str, tree: Tree, *options: str) -> float:
         output = run(rig.sumfs, command, tree.root, "--json", *options)
     summary = json.loads(output.splitlines()[-1])["summary"]
     check(summary["bytes_read"] == tree.size, f"{command} did not read everything: {summary}")
-    check(summary["backend"] != "cpu" or "cpu" in options, f"the GPU is not at work: {summary}")
+    if rig.gpu and "cpu" not in options:
+        check(summary["backend"] != "cpu", f"the GPU is not at work: {summary}")
     return watch.gb_per_s(tree.size)
 
 
