@@ -178,12 +178,18 @@ def read_rows(rig: Rig, work: str, ours: list[Contender], peers: list[Contender]
               targets: dict[int, float]) -> Iterator[Row]:
     checked: set[str] = set()
 
+    def read_all(paths: list[Path]) -> None:
+        in_parallel(lambda path: run("dd", f"if={path}", "of=/dev/null", "bs=1M"), paths,
+                    len(paths))
+
     def trial(mount: Mount, chosen: list[Source]) -> float:
         paths = [mount.path / source.path.name for source in chosen]
+        # A virtual machine hands back idle memory within seconds, cached files and free pages too.
+        with mount.mounted():
+            read_all(paths)
         with mount.mounted():
             with Stopwatch() as watch:
-                in_parallel(lambda path: run("dd", f"if={path}", "of=/dev/null", "bs=1M"), paths,
-                            len(paths))
+                read_all(paths)
             if mount.contender.name not in checked:
                 checked.add(mount.contender.name)
                 check(in_parallel(digest, paths) == [source.sha1 for source in chosen],
