@@ -3,11 +3,12 @@
 import contextlib
 import errno
 import os
+import shutil
 
 import pytest
 
 from harness import attr, digest, fails, holds, opened
-from host import KIB, MIB, run
+from host import KIB, MIB, run, wait_until
 from trials import (NOT_DAMAGED, SMALL_BLOCKS, commit, fill, plain_and_encrypted, populate,
                     quick_volume, read_at, spliced, sync, verdict)
 
@@ -84,6 +85,8 @@ def test_full_disk(sandbox, config, rng, long, kind, end):
         all_readable(volume.mount(SMALL_BLOCKS), contents)
 
         (volume.mnt / "filler").unlink()
+        # XFS frees a deleted file's blocks in the background.
+        wait_until(lambda: shutil.disk_usage(disk.path).free > 2 * MIB, "the space is back")
         contents["filler"] = rng.randbytes(MIB)
         populate(volume, {"filler": contents["filler"]})
         for name, data in contents.items():
