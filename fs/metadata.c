@@ -206,8 +206,8 @@ static bool may_chown_blankly(fuse_req_t req, const struct target *target)
 {
     struct stat st;
 
-    return caller_is_root(req) || (fstat(target->inode.fd, &st) == 0 &&
-                                   (!(st.st_mode & SET_ID) || st.st_uid == fuse_req_ctx(req)->uid));
+    return caller_check_owner(req, target) == 0 ||
+           (fstat(target->inode.fd, &st) == 0 && !(st.st_mode & SET_ID));
 }
 
 static int set_mode(const struct target *target, mode_t mode)
