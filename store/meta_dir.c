@@ -18,7 +18,7 @@
 /* Stands for the owner of .sumfs, who can then mount a volume that root has mounted before. */
 #define VOLUME_OWNER ((uid_t)-1)
 
-static const char *const suffixes[] = {[OBJECT_TABLE] = ".table"};
+static const char *const suffixes[] = {[OBJECT_TABLE] = ".table", [OBJECT_PARITY] = ".parity"};
 
 static int give_away(int directory_fd, int fd, uid_t uid)
 {
@@ -320,6 +320,11 @@ static int remove_table(void *volume, const struct object_id *id)
     return meta_object_remove(volume, OBJECT_TABLE, id);
 }
 
+static int remove_parity(void *volume, const struct object_id *id)
+{
+    return meta_object_remove(volume, OBJECT_PARITY, id);
+}
+
 static int remove_if_ours(void *context, const char *name)
 {
     static const char *const ours[] = {LOCK_NAME,         META_IGNORE_NAME,
@@ -337,6 +342,8 @@ int meta_dir_remove(struct volume *volume)
 {
     int error = meta_object_each(volume, OBJECT_TABLE, remove_table, volume);
 
+    if (!error)
+        error = meta_object_each(volume, OBJECT_PARITY, remove_parity, volume);
     if (!error)
         error = each_name(volume->meta_fd, remove_if_ours, volume);
     return error ? error : io_result(unlinkat(volume->root_fd, VOLUME_META, AT_REMOVEDIR));

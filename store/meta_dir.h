@@ -31,6 +31,7 @@ int meta_file_replace(const struct volume *volume, const char *name, const char 
 
 enum object_kind {
     OBJECT_TABLE,
+    OBJECT_PARITY,
 };
 
 struct object_id {

@@ -1,4 +1,5 @@
 #include "store/record.h"
+#include "store/config.h"
 
 #include <errno.h>
 
@@ -8,10 +9,13 @@ enum {
     FLAG_EXTERNAL_V1 = 4,
     INLINE_MAX_BYTES = 1920,
     INTENT_SLOT_BYTES = 16,
+    FIELD_HEAD_BYTES = 3,
+    PARITY_LINK_BYTES = 1 + sizeof(struct object_id) + 8,
 };
 
 /* A field is its type in one byte, the length of its value in two, and the value. */
 enum field_type {
+    FIELD_PARITY = 1,      /* in the head */
     FIELD_DIGEST = 0x40,   /* plus the algorithm's id */
     FIELD_REQUIRED = 0x80, /* a reader that does not know such a type must refuse the record */
     FIELD_INTENTS = FIELD_REQUIRED | 1,
@@ -74,13 +78,29 @@ static void write_entries(struct byte_writer *writer, const struct record_entrie
         entry_pack(writer, &layout, &entries->at[i]);
 }
 
+static void write_head(struct byte_writer *writer, const struct record *record)
+{
+    const struct parity_link *parity = &record->parity;
+    size_t length =
+        record->unknown.head_bytes + (parity->percent ? FIELD_HEAD_BYTES + PARITY_LINK_BYTES : 0);
+
+    writer->valid = length <= UINT8_MAX;
+    bytes_write_number(writer, length, 1);
+    if (parity->percent) {
+        write_field_head(writer, FIELD_PARITY, PARITY_LINK_BYTES);
+        bytes_write_number(writer, parity->percent, 1);
+        bytes_write(writer, &parity->id, sizeof(parity->id));
+        bytes_write_number(writer, parity->stamp, 8);
+    }
+    bytes_write(writer, record->unknown.head, record->unknown.head_bytes);
+}
+
 int record_encode(struct record_bytes *out, const struct record *record,
                   const struct record_entries *entries)
 {
     struct byte_writer writer = {out->bytes, sizeof(out->bytes), true};
 
-    bytes_write_number(&writer, record->unknown.head_bytes, 1);
-    bytes_write(&writer, record->unknown.head, record->unknown.head_bytes);
+    write_head(&writer, record);
     out->head_bytes = (size_t)(writer.at - out->bytes);
 
     bytes_write_number(&writer,
@@ -234,6 +254,28 @@ static bool read_body_v2(struct byte_reader *reader, struct record *record,
     return true;
 }
 
+/* After record_check_head. Returns false if the link to the parity breaks a rule. */
+static bool read_head(struct byte_reader *reader, struct record *record)
+{
+    struct byte_writer unknown = {record->unknown.head, sizeof(record->unknown.head), true};
+    struct parity_link *parity = &record->parity;
+    bool seen[UINT8_MAX + 1] = {0};
+    struct field field;
+
+    while (next_field(reader, seen, &field)) {
+        if (field.type != FIELD_PARITY) {
+            write_field(&unknown, field.type, field.value.at, field.value.left);
+            continue;
+        }
+        parity->percent = (unsigned)bytes_read_number(&field.value, 1, CONFIG_MAX_PARITY_PERCENT);
+        bytes_read(&field.value, &parity->id, sizeof(parity->id));
+        parity->stamp = bytes_read_number(&field.value, 8, UINT64_MAX);
+        bytes_require(reader, field.value.valid && !field.value.left && parity->percent);
+    }
+    record->unknown.head_bytes = (uint16_t)(unknown.at - record->unknown.head);
+    return reader->valid;
+}
+
 int record_check_head(unsigned version, const uint8_t *bytes, size_t length)
 {
     struct byte_reader reader = {bytes, length, true};
@@ -274,8 +316,8 @@ int record_decode(unsigned version, const uint8_t *bytes, size_t length, struct 
     if (version == 1) {
         read_body_v1(&body, record, entries);
     } else {
-        record->unknown.head_bytes = (uint16_t)(head_bytes - 1);
-        memcpy(record->unknown.head, bytes + 1, record->unknown.head_bytes);
+        if (!read_head(&(struct byte_reader){bytes + 1, (size_t)head_bytes - 1, true}, record))
+            return -EBADMSG;
         if (!read_body_v2(&body, record, entries))
             return -EPROTONOSUPPORT;
     }

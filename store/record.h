@@ -22,6 +22,17 @@ struct unknown_fields {
     uint8_t head[UINT8_MAX], body[512];
 };
 
+/* In the clear head, so that parity can be found without the key. */
+struct parity_link {
+    unsigned percent; /* 0 if the file has no parity file */
+    struct object_id id;
+    /*
+     * On an encrypted volume, equal content can be different pages. So a random number names the
+     * pages that parity was computed for. It is 0 from any change until parity is current again.
+     */
+    uint64_t stamp;
+};
+
 struct record {
     bool open;     /* being changed: mtime means nothing, and blocks under intents are unknown */
     bool partial;  /* an entry of zeros means an unknown block */
@@ -32,6 +43,7 @@ struct record {
     uint64_t file_csum; /* the sum of csum_term over the blocks outside the intents */
     struct object_id table_id;
     struct ranges intents;
+    struct parity_link parity;
 
     /* These describe the content as a whole, so record_content_changed drops them. */
     unsigned whole_algs;
@@ -55,6 +67,7 @@ struct record_bytes {
 static inline void record_content_changed(struct record *record)
 {
     record->whole_algs = 0;
+    record->parity.stamp = 0;
     record->unknown.head_bytes = record->unknown.body_bytes = 0;
 }
 
