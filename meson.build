@@ -22,6 +22,7 @@ top = include_directories('.')
 threads = dependency('threads')
 crypto = dependency('libcrypto', version: '>=3.0')
 xxhash = dependency('libxxhash', version: '>=0.8')
+isal = dependency('libisal', version: '>=2.30')
 
 # Each folder defines NAME_dep, which brings in the folders below it.
 subdir('base')

@@ -25,6 +25,11 @@
 /* Fewer files than this say too little about those that wait. */
 #define SAMPLE_FILES 32
 
+/* On the GPU. A command encodes many files at once. A mount keeps its memory for as long as it
+ * runs. */
+#define COMMAND_ACCUMULATOR_BYTES (1024 * MIB)
+#define MOUNT_ACCUMULATOR_BYTES (320 * MIB)
+
 /* A batcher whose GPU hung stays allocated, since the thread may yet come back to it. */
 static struct batcher *volatile abandoned;
 
@@ -78,6 +83,8 @@ int batcher_open(struct batcher **out, const struct batcher_options *options)
             .output_bytes = options->ciphers ? SLOT_RESERVATIONS * RESERVE_MAX_BYTES : 0,
             .hash_jobs = SLOT_RESERVATIONS * RESERVE_MAX_JOBS,
             .cipher_jobs = options->ciphers ? SLOT_RESERVATIONS * RESERVE_MAX_JOBS : 0,
+            .parity_jobs = SLOT_PARITY_JOBS,
+            .shard_bytes = (size_t)RESERVE_MAX_SHARDS * SHARD_BYTES,
         };
         batcher->cores = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
         /* What is read into the ring takes as much of the cache as the ring does. */
@@ -89,6 +96,8 @@ int batcher_open(struct batcher **out, const struct batcher_options *options)
         list_init(&batcher->idle);
         list_init(&batcher->busy);
         list_init(&batcher->hung);
+        arena_init(&batcher->accumulators,
+                   options->deferred ? COMMAND_ACCUMULATOR_BYTES : MOUNT_ACCUMULATOR_BYTES);
         batcher->gpu = gpu_new(required);
     }
     if (!batcher || !batcher->gpu || pthread_create(&batcher->timer, NULL, timer_thread, batcher)) {
@@ -207,6 +216,23 @@ bool batcher_is_cold(const struct batcher *batcher)
     return batcher->cold;
 }
 
+bool batcher_claim_accumulators(struct batcher *batcher, struct arena_claim *claim, size_t bytes)
+{
+    if (batcher->gpu->state != GPU_ACTIVE)
+        return false;
+    pthread_mutex_lock(&batcher->lock);
+    bool claimed = arena_claim(&batcher->accumulators, claim, bytes);
+    pthread_mutex_unlock(&batcher->lock);
+    return claimed;
+}
+
+void batcher_release_accumulators(struct batcher *batcher, struct arena_claim *claim)
+{
+    pthread_mutex_lock(&batcher->lock);
+    arena_release(&batcher->accumulators, claim);
+    pthread_mutex_unlock(&batcher->lock);
+}
+
 void batcher_status(struct batcher *batcher, struct batcher_status *status)
 {
     struct gpu *gpu = batcher->gpu;
@@ -218,6 +244,7 @@ void batcher_status(struct batcher *batcher, struct batcher_status *status)
     status->gpu_bytes = batcher->gpu_bytes;
     status->cpu_bytes = batcher->cpu_bytes;
     status->gpu_cipher_bytes = batcher->gpu_cipher_bytes;
+    status->gpu_parity_bytes = batcher->gpu_parity_bytes;
     pthread_mutex_lock(&gpu->lock);
     status->backend = batcher_backend(batcher);
     if (gpu->device)
@@ -265,6 +292,8 @@ static struct batch_size grown(struct batch_size used, const struct batch_size *
     used.output_bytes += round_up(more->output_bytes, 64);
     used.hash_jobs += more->hash_jobs;
     used.cipher_jobs += more->cipher_jobs;
+    used.parity_jobs += more->parity_jobs;
+    used.shard_bytes += more->shard_bytes;
     return used;
 }
 
@@ -278,7 +307,9 @@ static bool has_room(const struct slot *slot, const struct batch_size *more)
     return used.input_bytes <= reservations * RESERVE_MAX_BYTES &&
            used.output_bytes <= batch->capacity.output_bytes &&
            used.hash_jobs <= batch->capacity.hash_jobs &&
-           used.cipher_jobs <= batch->capacity.cipher_jobs;
+           used.cipher_jobs <= batch->capacity.cipher_jobs &&
+           used.parity_jobs <= batch->capacity.parity_jobs &&
+           used.shard_bytes <= batch->capacity.shard_bytes;
 }
 
 static bool ring_is_full(const struct batcher *batcher)
@@ -352,6 +383,7 @@ void batcher_submit(struct batcher *batcher, struct reservation *reservation)
         struct batch *batch = reservation->batch;
 
         batcher->cpu_bytes += reservation->hashed_bytes;
+        reservation->by_gpu = false;
         reservation->deliver(reservation, batch, batch_run_cpu(batch));
         free(batch);
         return;

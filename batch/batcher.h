@@ -8,6 +8,7 @@
 #ifndef SUMFS_BATCH_BATCHER_H
 #define SUMFS_BATCH_BATCHER_H
 
+#include "batch/arena.h"
 #include "kernels/batch.h"
 
 enum backend {
@@ -35,8 +36,9 @@ struct batcher_status {
     uint64_t queue_depth; /* extents waiting or running */
     uint64_t gpu_bytes, cpu_bytes; /* given strong digests in batches */
     uint64_t gpu_cipher_bytes;
-    char device[64];   /* empty without one */
-    char failure[192]; /* why the GPU was given up; empty if it was not */
+    uint64_t gpu_parity_bytes; /* encoded or rebuilt */
+    char device[64];           /* empty without one */
+    char failure[192];         /* why the GPU was given up; empty if it was not */
 };
 
 struct batcher;
@@ -70,18 +72,26 @@ enum backend batcher_policy(const struct batcher *batcher);
 /* Whether the CPU's cache is too small to hold the ring from one use to the next. */
 bool batcher_is_cold(const struct batcher *batcher);
 
+/*
+ * Claims zeroed accumulators on the GPU, which the caller zeroes again, by fetching them, before it
+ * releases them. Returns false if no GPU is at work or it has no room.
+ */
+bool batcher_claim_accumulators(struct batcher *batcher, struct arena_claim *claim, size_t bytes);
+void batcher_release_accumulators(struct batcher *batcher, struct arena_claim *claim);
+
 /* Input of at least this size starts at a multiple of it, so that a disk can write it there. */
 #define RESERVE_PAGE_BYTES 4096
 
 /* The most that one reservation may take of each area, and of each kind of job. */
 #define RESERVE_MAX_BYTES ((size_t)264 * RESERVE_PAGE_BYTES)
 #define RESERVE_MAX_JOBS 264
+#define RESERVE_MAX_SHARDS ERASURE_MAX_ROWS
 
 /* The submitter waits for the result, so the batch leaves at once. */
 #define RESERVE_URGENT 1U
 /* The output area is wanted back. */
 #define RESERVE_OUTPUT 2U
-/* The submitting thread runs the jobs itself, while the data is in its cache. No cipher jobs. */
+/* The submitting thread runs the jobs itself, while the data is in its cache. Only hash jobs. */
 #define RESERVE_HERE 4U
 /* As RESERVE_HERE if the ring stays full for a moment, instead of waiting on for room. */
 #define RESERVE_OR_HERE 8U
@@ -100,6 +110,8 @@ struct reservation {
     /* Set by batcher_reserve: the reservation's room in each array of the batch starts at start. */
     struct batch *batch;
     struct batch_size start;
+
+    bool by_gpu; /* set for deliver; without it, no job encoded or fetched */
 
     struct slot *slot;
     struct reservation *next;

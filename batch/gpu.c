@@ -15,6 +15,7 @@ struct gpu *gpu_new(bool required)
     if (!gpu)
         return NULL;
     pthread_mutex_init(&gpu->lock, NULL);
+    pthread_mutex_init(&gpu->accumulators_lock, NULL);
     pthread_cond_init(&gpu->started, NULL);
     gpu->required = required;
     return gpu;
@@ -85,6 +86,18 @@ bool gpu_await(struct gpu *gpu)
     return gpu->state == GPU_ACTIVE;
 }
 
+int gpu_accumulators(struct gpu *gpu, size_t bytes, struct device_accumulators **accumulators,
+                     struct device_error *error)
+{
+    pthread_mutex_lock(&gpu->accumulators_lock);
+    int result = gpu->accumulators
+                     ? 0
+                     : device_accumulators_open(gpu->device, bytes, &gpu->accumulators, error);
+    *accumulators = gpu->accumulators;
+    pthread_mutex_unlock(&gpu->accumulators_lock);
+    return result;
+}
+
 bool gpu_join(struct gpu *gpu)
 {
     pthread_mutex_lock(&gpu->lock);
@@ -99,7 +112,9 @@ bool gpu_join(struct gpu *gpu)
 
 void gpu_free(struct gpu *gpu)
 {
+    device_accumulators_close(gpu->accumulators);
     device_close(gpu->device);
+    pthread_mutex_destroy(&gpu->accumulators_lock);
     pthread_cond_destroy(&gpu->started);
     pthread_mutex_destroy(&gpu->lock);
     free(gpu);

@@ -23,6 +23,8 @@ struct gpu {
     bool required; /* the caller reports a failed start itself */
     struct device *device;
     struct device_error error;
+    pthread_mutex_t accumulators_lock; /* held while the driver allocates them, which may hang */
+    struct device_accumulators *accumulators;
 };
 
 /* Returns NULL when out of memory. */
@@ -33,6 +35,10 @@ void gpu_start(struct gpu *gpu);
 
 /* Waits for a start to end, and gives it up if it hangs. Returns whether the GPU is at work. */
 bool gpu_await(struct gpu *gpu);
+
+/* Gives the one set of accumulators, which the first call allocates. Returns 0 or -EIO. */
+int gpu_accumulators(struct gpu *gpu, size_t bytes, struct device_accumulators **accumulators,
+                     struct device_error *error);
 
 /* Logs the first failure. The GPU is not used again. */
 void gpu_disable(struct gpu *gpu, const struct device_error *error);

@@ -16,6 +16,7 @@
 #define RING_SLOTS 16
 #define SLOT_RESERVATIONS 6
 #define CPU_SLOT_RESERVATIONS 2
+#define SLOT_PARITY_JOBS 256
 
 /* A batch with the thread that runs it. All fields are under the batcher's lock. */
 struct slot {
@@ -43,7 +44,7 @@ struct batcher {
     bool cold;
     atomic_uint_fast64_t expected_work, expected_files;
     atomic_bool core_yielded;
-    atomic_uint_fast64_t gpu_bytes, cpu_bytes, gpu_cipher_bytes;
+    atomic_uint_fast64_t gpu_bytes, cpu_bytes, gpu_cipher_bytes, gpu_parity_bytes;
 
     pthread_mutex_t lock; /* never held while a reservation is delivered */
     pthread_cond_t room, timer_wake;
@@ -52,6 +53,7 @@ struct batcher {
     struct slot *filling;
     unsigned busy_count;
     uint64_t queue_depth;
+    struct arena accumulators;
     bool closing;
 };
 

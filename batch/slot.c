@@ -15,8 +15,23 @@ static bool wants_gpu(const struct slot *slot)
 {
     const struct batcher *batcher = slot->batcher;
 
-    return batcher->gpu->state == GPU_ACTIVE && (batcher->options.backend == BACKEND_CUDA ||
-                                                 slot->batch.used.input_bytes >= GPU_MIN_BYTES);
+    return batcher->gpu->state == GPU_ACTIVE &&
+           (batcher->options.backend == BACKEND_CUDA ||
+            slot->batch.used.input_bytes >= GPU_MIN_BYTES || batch_uses_accumulators(&slot->batch));
+}
+
+static int run_stream(struct slot *slot, struct device_error *error)
+{
+    struct batcher *batcher = slot->batcher;
+    struct batch *batch = &slot->batch;
+    int result = 0;
+
+    if (!slot->stream)
+        result = device_stream_open(batcher->gpu->device, batch, &slot->stream, error);
+    if (!result && !batch->accumulators && batch_uses_accumulators(batch))
+        result = gpu_accumulators(batcher->gpu, batcher->accumulators.bytes, &batch->accumulators,
+                                  error);
+    return result ? result : device_stream_run(slot->stream, error);
 }
 
 /* Drops the lock meanwhile. */
@@ -29,14 +44,27 @@ static bool run_on_gpu(struct slot *slot)
     slot->since_ns = clock_now_ns();
     pthread_mutex_unlock(&batcher->lock);
 
-    bool done = (slot->stream || device_stream_open(batcher->gpu->device, &slot->batch,
-                                                    &slot->stream, &error) == 0) &&
-                device_stream_run(slot->stream, &error) == 0;
+    bool done = run_stream(slot, &error) == 0;
     if (!done)
         gpu_disable(batcher->gpu, &error);
     pthread_mutex_lock(&batcher->lock);
     slot->on_gpu = false;
     return done;
+}
+
+static uint64_t parity_bytes(const struct batch *batch)
+{
+    uint64_t shards = 0;
+
+    for (size_t i = 0; i < batch->used.parity_jobs; i++) {
+        const struct parity_job *job = &batch->parity_jobs[i];
+
+        if (job->kind == PARITY_ENCODE)
+            shards += job->count;
+        if (job->kind == PARITY_DECODE)
+            shards += job->erasures.count;
+    }
+    return shards * SHARD_BYTES;
 }
 
 /* Drops the lock meanwhile. */
@@ -49,10 +77,13 @@ static void complete(struct slot *slot, bool by_gpu)
     pthread_mutex_unlock(&batcher->lock);
     int error = by_gpu ? 0 : batch_run_cpu(&slot->batch);
     *(by_gpu ? &batcher->gpu_bytes : &batcher->cpu_bytes) += slot->hashed_bytes;
-    if (by_gpu)
+    if (by_gpu) {
         batcher->gpu_cipher_bytes += slot->batch.used.output_bytes;
+        batcher->gpu_parity_bytes += parity_bytes(&slot->batch);
+    }
     for (struct reservation *next; reservation; reservation = next, delivered++) {
         next = reservation->next;
+        reservation->by_gpu = by_gpu;
         reservation->deliver(reservation, &slot->batch, error);
     }
     batch_reset(&slot->batch);

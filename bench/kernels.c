@@ -276,8 +276,12 @@ static void crossover(struct device_stream *stream, struct batch_pair *pair, con
 
 int main(void)
 {
-    const struct batch_size capacity = {PATTERN_BYTES, PATTERN_BYTES, PATTERN_BLOCKS,
-                                        PATTERN_BYTES / CIPHER_PAYLOAD_BYTES};
+    const struct batch_size capacity = {
+        .input_bytes = PATTERN_BYTES,
+        .output_bytes = PATTERN_BYTES,
+        .hash_jobs = PATTERN_BLOCKS,
+        .cipher_jobs = PATTERN_BYTES / CIPHER_PAYLOAD_BYTES,
+    };
     struct device *device;
     struct device_stream *stream;
     struct batch_pair pair;

@@ -64,6 +64,8 @@ int batch_init(struct batch *batch, const struct batch_size *capacity)
     size_t output = reserve(&bytes, capacity->output_bytes);
     size_t hash_jobs = reserve(&bytes, capacity->hash_jobs * sizeof(struct hash_job));
     size_t hash_results = reserve(&bytes, capacity->hash_jobs * sizeof(struct digests));
+    size_t parity_jobs = reserve(&bytes, capacity->parity_jobs * sizeof(struct parity_job));
+    size_t shards = reserve(&bytes, capacity->shard_bytes);
     size_t cipher_jobs = reserve(&bytes, capacity->cipher_jobs * sizeof(struct cipher_job));
     size_t cipher_results = reserve(&bytes, capacity->cipher_jobs * sizeof(struct cipher_result));
 
@@ -82,6 +84,8 @@ int batch_init(struct batch *batch, const struct batch_size *capacity)
         .hash_results = (struct digests *)(memory + hash_results),
         .cipher_jobs = (struct cipher_job *)(memory + cipher_jobs),
         .cipher_results = (struct cipher_result *)(memory + cipher_results),
+        .parity_jobs = (struct parity_job *)(memory + parity_jobs),
+        .shards = memory + shards,
         .memory = memory,
         .memory_bytes = bytes,
     };
@@ -125,6 +129,7 @@ void batch_copy_work(struct batch *to, const struct batch *from)
     memcpy(to->input, from->input, from->used.input_bytes);
     memcpy(to->hash_jobs, from->hash_jobs, from->used.hash_jobs * sizeof(struct hash_job));
     memcpy(to->cipher_jobs, from->cipher_jobs, from->used.cipher_jobs * sizeof(struct cipher_job));
+    memcpy(to->parity_jobs, from->parity_jobs, from->used.parity_jobs * sizeof(struct parity_job));
 }
 
 void batch_destroy(struct batch *batch)
@@ -196,11 +201,27 @@ unsigned batch_hash_algs(const struct batch *batch)
     return algs;
 }
 
+bool batch_uses_accumulators(const struct batch *batch)
+{
+    for (size_t i = 0; i < batch->used.parity_jobs; i++)
+        if (batch->parity_jobs[i].kind == PARITY_ENCODE ||
+            batch->parity_jobs[i].kind == PARITY_FETCH)
+            return true;
+    return false;
+}
+
 int batch_run_cpu(struct batch *batch)
 {
     int error = batch_hash_algs(batch) & ~DIGEST_STRONG ? -EINVAL : run_cipher_jobs(batch);
 
     for (size_t i = 0; i < batch->used.hash_jobs && !error; i++)
         run_hash_job(batch, i);
+    for (size_t i = 0; i < batch->used.parity_jobs && !error; i++) {
+        const struct parity_job *job = &batch->parity_jobs[i];
+
+        if (job->kind == PARITY_DECODE)
+            error = erasure_decode(&job->code, &job->erasures, batch->input + job->input_offset,
+                                   batch->shards + job->shards_offset);
+    }
     return error;
 }

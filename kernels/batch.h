@@ -1,13 +1,15 @@
 /*
  * A batch: bytes and jobs in, results out. The CPU and the GPU give the same results for it.
  *
- * Cipher jobs run first, from input to output. Hash jobs run after them, on either area. A run
- * changes neither input nor jobs, so a failed run can be repeated elsewhere.
+ * Cipher jobs run first, from input to output. Hash jobs run after them, on either area. Of the
+ * parity jobs, all that encode run before any that fetches. A run changes neither input nor jobs,
+ * so a failed run can be repeated elsewhere, though without the accumulators of the device.
  */
 #ifndef SUMFS_KERNELS_BATCH_H
 #define SUMFS_KERNELS_BATCH_H
 
 #include "kernels/digest.h"
+#include "kernels/erasure.h"
 #include "kernels/gcm.h"
 
 /* Every job's offsets are multiples of this, so that the GPU can use its widest loads. */
@@ -48,17 +50,43 @@ struct cipher_result {
     uint32_t authentic;         /* when decrypting: 1, or 0 and the output is unspecified */
 };
 
+enum parity_job_kind {
+    PARITY_NOTHING,
+    /* Adds count shards of input, from data shard number first on, into the accumulators. */
+    PARITY_ENCODE,
+    /* Moves count accumulators, from parity shard number first on, to shards, and zeroes them. */
+    PARITY_FETCH,
+    /* As erasure_decode, from input to shards. */
+    PARITY_DECODE,
+};
+
+struct parity_job {
+    uint64_t accumulator_offset; /* of the code's first parity shard; a multiple of SHARD_BYTES */
+    uint32_t input_offset;
+    uint32_t shards_offset;
+    uint32_t kind;
+    uint32_t first, count;
+    struct erasure_code code;
+    struct erasures erasures;
+};
+
+/* Memory on the device that outlasts a batch. Batches that run at once may add to one shard. */
+struct device_accumulators;
+
 struct batch_size {
     size_t input_bytes;
     size_t output_bytes;
     size_t hash_jobs;
     size_t cipher_jobs;
+    size_t parity_jobs;
+    size_t shard_bytes;
 };
 
 struct batch {
     struct batch_size capacity;
     struct batch_size used;
     bool fetch_output; /* without it, a device need not bring the output area back */
+    struct device_accumulators *accumulators; /* for jobs that encode or fetch */
 
     uint8_t *input;
     uint8_t *output;
@@ -66,8 +94,10 @@ struct batch {
     struct digests *hash_results;
     struct cipher_job *cipher_jobs;
     struct cipher_result *cipher_results;
+    struct parity_job *parity_jobs;
+    uint8_t *shards; /* what parity jobs give back */
 
-    /* One mapping holds all six arrays, so that a device pins it in one call. */
+    /* One mapping holds all the arrays, so that a device pins it in one call. */
     void *memory;
     size_t memory_bytes;
 };
@@ -96,9 +126,13 @@ void batch_destroy(struct batch *batch);
 /* The algorithms of all hash jobs together. */
 unsigned batch_hash_algs(const struct batch *batch);
 
+/* Whether a job encodes or fetches. */
+bool batch_uses_accumulators(const struct batch *batch);
+
 /*
- * Runs the batch in the calling thread. Returns 0, -EINVAL when a hash job names an algorithm
- * outside DIGEST_STRONG, or -EIO when OpenSSL fails.
+ * Runs the batch in the calling thread, but for the jobs that use accumulators. Returns 0, -EINVAL
+ * when a hash job names an algorithm outside DIGEST_STRONG, -EIO when OpenSSL fails, or the error
+ * of erasure_decode.
  */
 int batch_run_cpu(struct batch *batch);
 

@@ -25,6 +25,13 @@ void device_close(struct device *device);
 
 const char *device_name(const struct device *device);
 
+/* Allocates zeroed accumulators, which any stream's batch may name. Returns 0 or -EIO. */
+int device_accumulators_open(struct device *device, size_t bytes,
+                             struct device_accumulators **accumulators, struct device_error *error);
+
+/* Call it when no stream runs. Accepts NULL. */
+void device_accumulators_close(struct device_accumulators *accumulators);
+
 /* Pins the batch's memory, which outlives the stream. Any thread may call it. Returns 0 or -EIO. */
 int device_stream_open(struct device *device, struct batch *batch, struct device_stream **stream,
                        struct device_error *error);

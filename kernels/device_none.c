@@ -25,6 +25,21 @@ const char *device_name(const struct device *device)
     return "none";
 }
 
+int device_accumulators_open(struct device *device, size_t bytes,
+                             struct device_accumulators **accumulators, struct device_error *error)
+{
+    (void)device;
+    (void)bytes;
+    *accumulators = NULL;
+    device_error_set(error, "%s", cause);
+    return -EIO;
+}
+
+void device_accumulators_close(struct device_accumulators *accumulators)
+{
+    (void)accumulators;
+}
+
 int device_stream_open(struct device *device, struct batch *batch, struct device_stream **stream,
                        struct device_error *error)
 {

@@ -8,10 +8,10 @@ endif
 # Everything but an implementation of device.h.
 kernels_dep = declare_dependency(
   link_with: static_library('kernels',
-    'batch.c', 'cpu/openssl.c', 'cpu/xxh3.c', 'device_error.c', 'digest.c', 'gcm.c',
-    'self_test.c',
-    c_args: xxhash_args, dependencies: [base_dep, crypto, xxhash]),
-  dependencies: [base_dep, crypto, xxhash])
+    'batch.c', 'cpu/openssl.c', 'cpu/xxh3.c', 'device_error.c', 'digest.c', 'erasure.c',
+    'gcm.c', 'self_test.c',
+    c_args: xxhash_args, dependencies: [base_dep, crypto, isal, xxhash]),
+  dependencies: [base_dep, crypto, isal, xxhash])
 
 # With a working toolkit, cuda/ replaces these three.
 have_cuda = false

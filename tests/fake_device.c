@@ -8,6 +8,8 @@
  *   SUMFS_FAKE_WRONG=1     every answer is wrong
  *   SUMFS_FAKE_SPOIL_JOB=N the N-th hash job that has work gives wrong digests, and no other
  *   SUMFS_FAKE_SPOIL_PAGE=N the N-th page that is decrypted is called not authentic
+ *   SUMFS_FAKE_SPOIL_FETCHED=N the N-th parity shard that is fetched has one wrong bit
+ *   SUMFS_FAKE_SPOIL_DECODED=N the N-th data shard that is rebuilt has one wrong bit
  *   SUMFS_FAKE_ABSENT=1    device_open fails
  *
  * Whatever the machine, its cache counts as too small for the ring, unless SUMFS_FAKE_WARM=1.
@@ -15,6 +17,7 @@
 #include "kernels/device.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,9 +31,15 @@
 #define POISON 0xa5
 
 struct device {
-    uint64_t delay_ms, fail_at, hang_at, hang_ms, spoil_job, spoil_page;
+    uint64_t delay_ms, fail_at, hang_at, hang_ms, spoil_job, spoil_page, spoil_fetched,
+        spoil_decoded;
     bool wrong;
-    _Atomic uint64_t runs, jobs, pages;
+    _Atomic uint64_t runs, jobs, pages, fetched, decoded;
+};
+
+struct device_accumulators {
+    pthread_mutex_t lock;
+    uint8_t bytes[];
 };
 
 struct device_stream {
@@ -69,6 +78,8 @@ int device_open(struct device **device, struct device_error *error)
         .hang_ms = setting("SUMFS_FAKE_HANG_MS", DEFAULT_HANG_MS),
         .spoil_job = setting("SUMFS_FAKE_SPOIL_JOB", 0),
         .spoil_page = setting("SUMFS_FAKE_SPOIL_PAGE", 0),
+        .spoil_fetched = setting("SUMFS_FAKE_SPOIL_FETCHED", 0),
+        .spoil_decoded = setting("SUMFS_FAKE_SPOIL_DECODED", 0),
         .wrong = setting("SUMFS_FAKE_WRONG", 0),
     };
     return 0;
@@ -83,6 +94,26 @@ const char *device_name(const struct device *device)
 {
     (void)device;
     return "fake GPU";
+}
+
+int device_accumulators_open(struct device *device, size_t bytes,
+                             struct device_accumulators **accumulators, struct device_error *error)
+{
+    (void)device;
+    *accumulators = calloc(1, sizeof(**accumulators) + bytes);
+    if (!*accumulators) {
+        device_error_set(error, "the fake GPU is out of memory");
+        return -EIO;
+    }
+    pthread_mutex_init(&(*accumulators)->lock, NULL);
+    return 0;
+}
+
+void device_accumulators_close(struct device_accumulators *accumulators)
+{
+    if (accumulators)
+        pthread_mutex_destroy(&accumulators->lock);
+    free(accumulators);
 }
 
 int device_stream_open(struct device *device, struct batch *batch, struct device_stream **stream,
@@ -102,10 +133,40 @@ static void poison(struct batch *batch)
 {
     memset(batch->output, POISON, batch->used.output_bytes);
     memset(batch->hash_results, POISON, batch->used.hash_jobs * sizeof(struct digests));
+    memset(batch->shards, POISON, batch->used.shard_bytes);
     for (size_t i = 0; i < batch->used.cipher_jobs; i++) {
         memset(batch->cipher_results[i].tag, POISON, GCM_TAG_BYTES);
         batch->cipher_results[i].authentic = 1;
     }
+}
+
+static void use_accumulators(struct batch *batch)
+{
+    const struct parity_job *jobs = batch->parity_jobs, *end = jobs + batch->used.parity_jobs;
+    struct device_accumulators *accumulators = batch->accumulators;
+
+    pthread_mutex_lock(&accumulators->lock);
+    for (const struct parity_job *job = jobs; job < end; job++)
+        if (job->kind == PARITY_ENCODE)
+            erasure_encode(&job->code, job->first, job->count, batch->input + job->input_offset,
+                           accumulators->bytes + job->accumulator_offset);
+    for (const struct parity_job *job = jobs; job < end; job++) {
+        if (job->kind != PARITY_FETCH)
+            continue;
+
+        uint8_t *from =
+            accumulators->bytes + job->accumulator_offset + (size_t)job->first * SHARD_BYTES;
+        memcpy(batch->shards + job->shards_offset, from, (size_t)job->count * SHARD_BYTES);
+        memset(from, 0, (size_t)job->count * SHARD_BYTES);
+    }
+    pthread_mutex_unlock(&accumulators->lock);
+}
+
+static void spoil_shard(uint8_t *shards, size_t count, _Atomic uint64_t *seen, uint64_t spoil_at)
+{
+    for (size_t i = 0; i < count; i++)
+        if (++*seen == spoil_at)
+            shards[i * SHARD_BYTES] ^= 1;
 }
 
 static void spoil_one_answer(struct device *device, struct batch *batch)
@@ -116,6 +177,16 @@ static void spoil_one_answer(struct device *device, struct batch *batch)
     for (size_t i = 0; i < batch->used.cipher_jobs; i++)
         if (batch->cipher_jobs[i].decrypt && ++device->pages == device->spoil_page)
             batch->cipher_results[i].authentic = 0;
+    for (size_t i = 0; i < batch->used.parity_jobs; i++) {
+        const struct parity_job *job = &batch->parity_jobs[i];
+
+        if (job->kind == PARITY_FETCH)
+            spoil_shard(batch->shards + job->shards_offset, job->count, &device->fetched,
+                        device->spoil_fetched);
+        if (job->kind == PARITY_DECODE)
+            spoil_shard(batch->shards + job->shards_offset, job->erasures.count, &device->decoded,
+                        device->spoil_decoded);
+    }
 }
 
 int device_stream_run(struct device_stream *stream, struct device_error *error)
@@ -141,6 +212,8 @@ int device_stream_run(struct device_stream *stream, struct device_error *error)
         device_error_set(error, "the fake GPU failed");
         return -EIO;
     }
+    if (batch_uses_accumulators(batch))
+        use_accumulators(batch);
     if (run)
         spoil_one_answer(device, batch);
     if (device->wrong)

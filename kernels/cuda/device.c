@@ -18,6 +18,10 @@ struct device {
     struct cudaDeviceProp properties;
 };
 
+struct device_accumulators {
+    uint8_t *card;
+};
+
 struct device_stream {
     struct batch *batch;
     bool pinned;
@@ -79,6 +83,35 @@ void device_close(struct device *device)
 const char *device_name(const struct device *device)
 {
     return device->properties.name;
+}
+
+int device_accumulators_open(struct device *device, size_t bytes,
+                             struct device_accumulators **accumulators, struct device_error *error)
+{
+    (void)device;
+    *accumulators = calloc(1, sizeof(**accumulators));
+    if (!*accumulators) {
+        device_error_set(error, "out of memory");
+        return -EIO;
+    }
+    /* The batches' streams do not wait for the default one, on which the zeros are written. */
+    if (CUDA_CALL(error, cudaMalloc, (void **)&(*accumulators)->card, bytes) ||
+        CUDA_CALL(error, cudaMemset, (*accumulators)->card, 0, bytes) ||
+        CUDA_CALL(error, cudaStreamSynchronize, NULL)) {
+        device_accumulators_close(*accumulators);
+        *accumulators = NULL;
+        return -EIO;
+    }
+    return 0;
+}
+
+void device_accumulators_close(struct device_accumulators *accumulators)
+{
+    struct device_error ignored;
+
+    if (accumulators)
+        CUDA_CALL(&ignored, cudaFree, accumulators->card);
+    free(accumulators);
 }
 
 static int set_up_stream(struct device_stream *stream, struct device_error *error)
@@ -150,6 +183,10 @@ static int queue_run(struct device_stream *stream, struct device_error *error)
         .algs = batch_hash_algs(batch),
     };
 
+    if (batch->used.parity_jobs) {
+        device_error_set(error, "no parity kernel");
+        return -EIO;
+    }
     if (device_check_algs(hash.algs, error) ||
         queue_copy(stream, input, batch->input, batch->used.input_bytes, cudaMemcpyHostToDevice,
                    error) ||

@@ -42,6 +42,23 @@ const char *device_name(const struct device *device)
     return "the kernels, compiled as C";
 }
 
+int device_accumulators_open(struct device *device, size_t bytes,
+                             struct device_accumulators **accumulators, struct device_error *error)
+{
+    (void)device;
+    *accumulators = calloc(1, bytes);
+    if (!*accumulators) {
+        device_error_set(error, "out of memory");
+        return -EIO;
+    }
+    return 0;
+}
+
+void device_accumulators_close(struct device_accumulators *accumulators)
+{
+    free(accumulators);
+}
+
 int device_stream_open(struct device *device, struct batch *batch, struct device_stream **stream,
                        struct device_error *error)
 {

@@ -155,7 +155,8 @@ UNIT_TEST(one_key_works_in_place_both_ways_and_after_a_forgery)
 
 UNIT_TEST(a_copied_batch_runs_after_the_first_is_wiped)
 {
-    const struct batch_size capacity = {3 * MIB + 1, 10001, 3, 2};
+    const struct batch_size capacity = {
+        .input_bytes = 3 * MIB + 1, .output_bytes = 10001, .hash_jobs = 3, .cipher_jobs = 2};
     struct batch first, copy, zeroed = {0};
 
     assert_int_equal(batch_init(&first, &capacity), 0);

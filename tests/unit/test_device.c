@@ -56,7 +56,12 @@ static void streams_open_run_and_close_side_by_side(void **state)
     struct worker workers[STREAMS] = {0};
 
     for (size_t i = 0; i < STREAMS; i++) {
-        struct batch_size capacity = {256 * KIB, i % 2 * 64 * KIB, 40, i % 2 * 5};
+        struct batch_size capacity = {
+            .input_bytes = 256 * KIB,
+            .output_bytes = i % 2 * 64 * KIB,
+            .hash_jobs = 40,
+            .cipher_jobs = i % 2 * 5,
+        };
         struct batch *batch = &workers[i].fixture.batch;
 
         workers[i].fixture.device = ((struct fixture *)*state)->device;
@@ -91,8 +96,12 @@ static int stream_cases_run(struct fixture *fixture)
 
 int main(int argc, char **argv)
 {
-    const struct batch_size capacity = {16 * MIB, 4 * MIB, FIXTURE_MAX_HASH_JOBS,
-                                        FIXTURE_MAX_CIPHER_JOBS};
+    const struct batch_size capacity = {
+        .input_bytes = 16 * MIB,
+        .output_bytes = 4 * MIB,
+        .hash_jobs = FIXTURE_MAX_HASH_JOBS,
+        .cipher_jobs = FIXTURE_MAX_CIPHER_JOBS,
+    };
     struct device_error error = {"cannot map a batch"};
     struct fixture fixture = {0};
     int failures = 1;
