@@ -39,7 +39,7 @@ int device_stream_open(struct device *device, struct batch *batch, struct device
 /*
  * Runs the stream's batch and sleeps until it is done, for as long as that takes. One thread at a
  * time for each stream. Returns 0, or -EIO and the results are unspecified. It fails too when a
- * hash job names an algorithm outside DIGEST_STRONG.
+ * hash job names an algorithm outside DIGEST_STRONG, or erasures name a column or a row twice.
  */
 int device_stream_run(struct device_stream *stream, struct device_error *error);
 

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/io.h"
 #include "base/text.h"
 #include "kernels/device_error.h"
 #include "kernels/digest_piece.h"
@@ -30,6 +31,25 @@ enum hash_case {
     CASE_DECRYPTED,
     HASH_CASES,
 };
+
+/* Two jobs add to the same accumulators. */
+enum parity_case {
+    CASE_FIRST_DATA,
+    CASE_OTHER_DATA,
+    CASE_FETCH,
+    CASE_DECODE,
+    PARITY_CASES,
+};
+
+/* With more rows than the GPU makes in one pass. */
+#define STRIPES 2
+#define DATA_COLUMNS 4
+#define PARITY_ROWS 9
+#define LOST_SHARDS 3
+#define DATA_SHARDS (STRIPES * DATA_COLUMNS)
+#define PARITY_BYTES (STRIPES * PARITY_ROWS * SHARD_BYTES)
+#define REBUILT_BYTES (LOST_SHARDS * SHARD_BYTES)
+#define DATA_OFFSET (TEST_INPUTS * INPUT_BYTES)
 
 /* digest_table.h has each algorithm's answers for these. */
 static const char short_message[] = "abc";
@@ -110,6 +130,31 @@ static void add_hash_jobs(struct batch *batch)
     digest_piece_run(DIGEST_STRONG, &first, &last->state);
 }
 
+/* Any bytes are a stripe that can be decoded, so the decoder takes the encoder's. */
+static void add_parity_jobs(struct batch *batch)
+{
+    const struct erasure_code code = {STRIPES, DATA_COLUMNS, PARITY_ROWS};
+    struct parity_job *jobs = batch->parity_jobs;
+
+    /* A prime period, so that no two shards are alike. */
+    for (size_t i = 0; i < DATA_SHARDS * SHARD_BYTES; i++)
+        batch->input[DATA_OFFSET + i] = (uint8_t)(i % 251);
+    jobs[CASE_FIRST_DATA] = (struct parity_job){
+        .kind = PARITY_ENCODE, .code = code, .input_offset = DATA_OFFSET, .count = 1};
+    jobs[CASE_OTHER_DATA] = (struct parity_job){.kind = PARITY_ENCODE,
+                                                .code = code,
+                                                .input_offset = DATA_OFFSET + SHARD_BYTES,
+                                                .first = 1,
+                                                .count = DATA_SHARDS - 1};
+    jobs[CASE_FETCH] = (struct parity_job){
+        .kind = PARITY_FETCH, .code = code, .count = erasure_parity_shards(&code)};
+    jobs[CASE_DECODE] = (struct parity_job){.kind = PARITY_DECODE,
+                                            .code = code,
+                                            .input_offset = DATA_OFFSET,
+                                            .shards_offset = PARITY_BYTES,
+                                            .erasures = {LOST_SHARDS, {3, 0, 2}, {1, 8, 4}}};
+}
+
 static bool cipher_is_right(const struct batch *batch)
 {
     const struct cipher_result *results = batch->cipher_results;
@@ -136,13 +181,34 @@ static bool hash_is_right(const struct batch *batch, enum digest_alg alg)
            !digests_differ(&results[CASE_DECRYPTED], &plain, DIGEST_BIT(alg));
 }
 
-static int check_answers(const struct batch *batch, struct device_error *error)
+/* ISA-L gives the answers. Adding the right parity to itself leaves zeros. */
+static bool encoding_is_right(struct batch *batch)
+{
+    erasure_encode(&batch->parity_jobs[CASE_FETCH].code, 0, DATA_SHARDS, batch->input + DATA_OFFSET,
+                   batch->shards);
+    return io_is_zero(batch->shards, PARITY_BYTES);
+}
+
+static bool decoding_is_right(const struct batch *batch)
+{
+    const struct parity_job *job = &batch->parity_jobs[CASE_DECODE];
+    uint8_t expected[REBUILT_BYTES];
+
+    return erasure_decode(&job->code, &job->erasures, batch->input + DATA_OFFSET, expected) == 0 &&
+           memcmp(expected, batch->shards + job->shards_offset, sizeof(expected)) == 0;
+}
+
+static int check_answers(struct batch *batch, struct device_error *error)
 {
     const char *wrong = cipher_is_right(batch) ? NULL : "AES-256-GCM";
 
     for (int alg = 0; alg < DIGEST_ALGS && !wrong; alg++)
         if ((DIGEST_STRONG & DIGEST_BIT(alg)) && !hash_is_right(batch, alg))
             wrong = digest_name(alg);
+    if (!wrong && !encoding_is_right(batch))
+        wrong = "Reed-Solomon encoding";
+    if (!wrong && !decoding_is_right(batch))
+        wrong = "Reed-Solomon decoding";
     if (!wrong)
         return 0;
     device_error_set(error, "self test: wrong answer for %s", wrong);
@@ -152,10 +218,12 @@ static int check_answers(const struct batch *batch, struct device_error *error)
 int device_self_test(struct device *device, struct device_error *error)
 {
     const struct batch_size size = {
-        .input_bytes = TEST_INPUTS * INPUT_BYTES,
+        .input_bytes = DATA_OFFSET + DATA_SHARDS * SHARD_BYTES,
         .output_bytes = (INPUT_WRONG_TAG + 1) * INPUT_BYTES,
         .hash_jobs = HASH_CASES,
         .cipher_jobs = INPUT_WRONG_TAG + 1,
+        .parity_jobs = PARITY_CASES,
+        .shard_bytes = PARITY_BYTES + REBUILT_BYTES,
     };
     struct device_stream *stream = NULL;
     struct batch batch;
@@ -169,13 +237,17 @@ int device_self_test(struct device *device, struct device_error *error)
     batch.fetch_output = true;
     add_cipher_jobs(&batch);
     add_hash_jobs(&batch);
+    add_parity_jobs(&batch);
 
-    result = device_stream_open(device, &batch, &stream, error);
+    result = device_accumulators_open(device, PARITY_BYTES, &batch.accumulators, error);
+    if (!result)
+        result = device_stream_open(device, &batch, &stream, error);
     if (!result)
         result = device_stream_run(stream, error);
     if (!result)
         result = check_answers(&batch, error);
     device_stream_close(stream);
+    device_accumulators_close(batch.accumulators);
     batch_destroy(&batch);
     return result;
 }

@@ -38,3 +38,21 @@ int cuda_launch_cipher(struct cipher_work work, cudaStream_t stream, struct devi
     return cuda_check(cudaLaunchKernel(cipher_kernel_entry(), grid, block, arguments, 0, stream),
                       "cudaLaunchKernel of the cipher kernel", error);
 }
+
+int cuda_launch_parity(struct parity_work work, cudaStream_t stream, struct device_error *error)
+{
+    dim3 block = {PARITY_BLOCK_THREADS, 1, 1};
+    void *arguments[] = {&work};
+    int result = 0;
+
+    /* In this order, so that a fetch sees what the batch encodes. */
+    for (int kind = PARITY_ENCODE; kind <= PARITY_DECODE && !result; kind++) {
+        dim3 grid = {work.job_blocks[kind], work.job_count, 1};
+
+        if (grid.x)
+            result = cuda_check(
+                cudaLaunchKernel(parity_kernel_entry(kind), grid, block, arguments, 0, stream),
+                "cudaLaunchKernel of a parity kernel", error);
+    }
+    return result;
+}

@@ -182,16 +182,20 @@ static int queue_run(struct device_stream *stream, struct device_error *error)
         .job_count = (uint32_t)batch->used.hash_jobs,
         .algs = batch_hash_algs(batch),
     };
+    struct parity_work parity = {
+        .input = input,
+        .accumulators = batch->accumulators ? batch->accumulators->card : NULL,
+        .shards = mapped(stream, batch->shards),
+        .jobs = mapped(stream, batch->parity_jobs),
+    };
 
-    if (batch->used.parity_jobs) {
-        device_error_set(error, "no parity kernel");
-        return -EIO;
-    }
-    if (device_check_algs(hash.algs, error) ||
+    parity_work_plan(&parity, batch->parity_jobs, (uint32_t)batch->used.parity_jobs);
+    if (device_check_algs(hash.algs, error) || device_check_erasures(batch, error) ||
         queue_copy(stream, input, batch->input, batch->used.input_bytes, cudaMemcpyHostToDevice,
                    error) ||
         cuda_launch_cipher(cipher, stream->cuda, error) ||
         cuda_launch_hash(hash, stream->cuda, error) ||
+        cuda_launch_parity(parity, stream->cuda, error) ||
         queue_copy(stream, batch->output, output, fetch_bytes, cudaMemcpyDeviceToHost, error))
         return -EIO;
     return 0;

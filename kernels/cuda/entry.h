@@ -2,6 +2,7 @@
 #ifndef SUMFS_KERNELS_CUDA_ENTRY_H
 #define SUMFS_KERNELS_CUDA_ENTRY_H
 
+#include "kernels/batch.h"
 #include "kernels/cuda/words.h"
 
 /* Small blocks, so that a batch of a few dozen messages does not crowd onto one multiprocessor. */
@@ -20,6 +21,9 @@ const void *hash_kernel_entry(void);
 
 /* Takes a struct cipher_work. A warp a job. */
 const void *cipher_kernel_entry(void);
+
+/* Takes a struct parity_work. A job's blocks along x, and a job a row along y. */
+const void *parity_kernel_entry(enum parity_job_kind kind);
 
 #ifdef __cplusplus
 }

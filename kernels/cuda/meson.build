@@ -54,7 +54,7 @@ if get_option('werror')
 endif
 
 device_sources = files('call.c', 'device.c')
-foreach kernel : ['cipher', 'hash']
+foreach kernel : ['cipher', 'hash', 'parity']
   device_sources += custom_target(kernel + '_kernel',
     input: kernel + '.cu', output: kernel + '.cu.o', depfile: kernel + '.cu.d',
     command: [nvcc, nvcc_args, '-MMD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'])

@@ -5,6 +5,7 @@
 #ifndef SUMFS_KERNELS_CUDA_WORDS_H
 #define SUMFS_KERNELS_CUDA_WORDS_H
 
+#include <endian.h>
 #include <stdint.h>
 
 #ifdef __CUDACC__
@@ -47,9 +48,31 @@ KERNEL_INLINE uint32_t word_byte(uint32_t word, int index)
     return __byte_perm(word, 0, 0x4440 + index);
 }
 
+/*
+ * Each of the selector's low four nibbles, which must be under 8, picks a byte of the two words.
+ * __byte_perm would spend an instruction on making sure of that.
+ */
+KERNEL_INLINE uint32_t word_permute(uint32_t low, uint32_t high, uint32_t selector)
+{
+    uint32_t word;
+
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(word) : "r"(low), "r"(high), "r"(selector));
+    return word;
+}
+
 KERNEL_INLINE uint32_t word_load(const uint8_t *from)
 {
     return *(const uint32_t *)from;
+}
+
+KERNEL_INLINE void word_store(uint8_t *to, uint32_t word)
+{
+    *(uint32_t *)to = word;
+}
+
+KERNEL_INLINE void word_xor_atomic(uint8_t *to, uint32_t word)
+{
+    atomicXor((uint32_t *)to, word);
 }
 
 KERNEL_INLINE struct quad quad_load(const uint8_t *from)
@@ -92,9 +115,30 @@ KERNEL_INLINE uint32_t word_byte(uint32_t word, int index)
     return word >> 8 * index & 0xff;
 }
 
+KERNEL_INLINE uint32_t word_permute(uint32_t low, uint32_t high, uint32_t selector)
+{
+    uint64_t bytes = (uint64_t)high << 32 | low;
+    uint32_t word = 0;
+
+    for (int i = 0; i < 4; i++)
+        word |= (uint32_t)(bytes >> 8 * (selector >> 4 * i & 0xf) & 0xff) << 8 * i;
+    return word;
+}
+
 KERNEL_INLINE uint32_t word_load(const uint8_t *from)
 {
     return from[0] | from[1] << 8 | from[2] << 16 | (uint32_t)from[3] << 24;
+}
+
+KERNEL_INLINE void word_store(uint8_t *to, uint32_t word)
+{
+    for (int i = 0; i < 4; i++)
+        to[i] = (uint8_t)word_byte(word, i);
+}
+
+KERNEL_INLINE void word_xor_atomic(uint8_t *to, uint32_t word)
+{
+    __atomic_fetch_xor((uint32_t *)to, htole32(word), __ATOMIC_RELAXED);
 }
 
 KERNEL_INLINE struct quad quad_load(const uint8_t *from)

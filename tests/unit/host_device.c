@@ -6,12 +6,15 @@
 
 #include "base/util.h"
 #include "kernels/cuda/cipher_thread.h"
+#include "kernels/cuda/decode_thread.h"
+#include "kernels/cuda/encode_thread.h"
 #include "kernels/cuda/entry.h"
 #include "kernels/cuda/hash_thread.h"
 #include "kernels/device_error.h"
 
 struct device {
     struct aes_table table;
+    struct gf_table gf_table;
 };
 
 struct device_stream {
@@ -28,6 +31,8 @@ int device_open(struct device **device, struct device_error *error)
     }
     for (uint32_t byte = 0; byte < AES_TABLE_ENTRIES; byte++)
         aes_table_set(&(*device)->table, byte);
+    for (uint32_t byte = 0; byte < GF_ELEMENTS; byte++)
+        gf_table_set(&(*device)->gf_table, byte);
     return 0;
 }
 
@@ -83,6 +88,44 @@ static void run_warp(const struct cipher_work *work, const struct aes_table *tab
                  cipher_result_word(job, tag, thread), sizeof(uint32_t));
 }
 
+/* The end of a loop over the threads stands for a barrier. */
+static void run_decoder(const struct parity_work *work, const struct parity_job *job,
+                        const struct gf_table *table)
+{
+    struct decode_matrix matrix;
+
+    for (uint32_t thread = 0; thread < PARITY_BLOCK_THREADS; thread++)
+        decode_set_up(job, table, &matrix, thread);
+    for (uint32_t pivot = 0; pivot < decode_unknowns(job); pivot++)
+        for (uint32_t thread = 0; thread < PARITY_BLOCK_THREADS; thread++)
+            decode_eliminate(job, table, &matrix, pivot, thread);
+    for (uint32_t thread = 0; thread < PARITY_BLOCK_THREADS; thread++)
+        decode_back_substitute(job, table, &matrix, thread);
+    for (uint32_t thread = 0; thread < PARITY_BLOCK_THREADS; thread++)
+        decode_rebuild(work, job, table, &matrix, thread);
+}
+
+static void run_parity(const struct batch *batch, const struct gf_table *table)
+{
+    const struct parity_job *jobs = batch->parity_jobs, *end = jobs + batch->used.parity_jobs;
+    struct parity_work work = {.input = batch->input,
+                               .accumulators = (uint8_t *)batch->accumulators,
+                               .shards = batch->shards};
+
+    parity_work_plan(&work, jobs, batch->used.parity_jobs);
+    for (const struct parity_job *job = jobs; job < end; job++)
+        for (uint32_t block = 0; block < work.job_blocks[PARITY_ENCODE]; block++)
+            for (uint32_t thread = 0; thread < PARITY_BLOCK_THREADS; thread++)
+                encode_thread(&work, job, table, block, thread);
+    for (const struct parity_job *job = jobs; job < end; job++)
+        for (uint32_t block = 0; block < work.job_blocks[PARITY_FETCH]; block++)
+            for (uint32_t thread = 0; thread < PARITY_BLOCK_THREADS; thread++)
+                fetch_thread(&work, job, block, thread);
+    for (const struct parity_job *job = jobs; job < end; job++)
+        for (uint32_t block = 0; block < work.job_blocks[PARITY_DECODE]; block++)
+            run_decoder(&work, job, table);
+}
+
 int device_stream_run(struct device_stream *stream, struct device_error *error)
 {
     const struct batch *batch = stream->batch;
@@ -91,13 +134,14 @@ int device_stream_run(struct device_stream *stream, struct device_error *error)
     struct hash_work hash = {batch->input,        batch->output,         batch->hash_jobs,
                              batch->hash_results, batch->used.hash_jobs, batch_hash_algs(batch)};
 
-    if (device_check_algs(hash.algs, error))
+    if (device_check_algs(hash.algs, error) || device_check_erasures(batch, error))
         return -EIO;
     for (uint32_t index = 0; index < cipher.job_count; index++)
         run_warp(&cipher, &stream->device->table, index);
     for (int row = 0; row < __builtin_popcount(hash.algs); row++)
         for (uint32_t index = 0; index < round_up(hash.job_count, HASH_BLOCK_THREADS); index++)
             hash_thread(&hash, row, index);
+    run_parity(batch, &stream->device->gf_table);
     return 0;
 }
 

@@ -13,11 +13,26 @@ struct device_stream {
 
 struct device {
     struct device_stream stream;
-    int open_result, run_result;
+    int accumulators_result, open_result, run_result;
     int streams_open;
     int corrupt_at; /* which of the results to corrupt, from 1 */
     int results;    /* how many the last run had */
 };
+
+int device_accumulators_open(struct device *device, size_t bytes,
+                             struct device_accumulators **accumulators, struct device_error *error)
+{
+    device_error_set(error, "no room");
+    *accumulators = device->accumulators_result ? NULL : test_calloc(1, bytes);
+    return device->accumulators_result;
+}
+
+/* cmocka fails a test that leaks them. */
+void device_accumulators_close(struct device_accumulators *accumulators)
+{
+    if (accumulators)
+        test_free(accumulators);
+}
 
 int device_stream_open(struct device *device, struct batch *batch, struct device_stream **stream,
                        struct device_error *error)
@@ -32,6 +47,22 @@ int device_stream_open(struct device *device, struct batch *batch, struct device
 static bool corrupt_next(struct device *device)
 {
     return ++device->results == device->corrupt_at;
+}
+
+static void run_parity_job(struct device *device, struct batch *batch, const struct parity_job *job)
+{
+    uint8_t *sums = (uint8_t *)batch->accumulators, *shards = batch->shards + job->shards_offset;
+    size_t count = job->kind == PARITY_DECODE ? job->erasures.count : job->count;
+
+    if (job->kind == PARITY_ENCODE) {
+        if (!corrupt_next(device))
+            erasure_encode(&job->code, job->first, count, batch->input + job->input_offset, sums);
+        return;
+    }
+    if (job->kind == PARITY_FETCH)
+        memcpy(shards, sums, count * SHARD_BYTES);
+    for (size_t shard = 1; shard <= count; shard++)
+        shards[shard * SHARD_BYTES - 1] ^= corrupt_next(device);
 }
 
 int device_stream_run(struct device_stream *stream, struct device_error *error)
@@ -55,6 +86,8 @@ int device_stream_run(struct device_stream *stream, struct device_error *error)
         else
             result->tag[GCM_TAG_BYTES - 1] ^= corrupt_next(device);
     }
+    for (size_t i = 0; i < batch->used.parity_jobs; i++)
+        run_parity_job(device, batch, &batch->parity_jobs[i]);
     device_error_set(error, "run failed");
     return device->run_result;
 }
@@ -84,8 +117,11 @@ UNIT_TEST(each_wrong_result_is_refused)
 UNIT_TEST(a_failure_keeps_its_cause)
 {
     struct device cannot_open = {.open_result = -EIO}, cannot_run = {.run_result = -EIO};
+    struct device full = {.accumulators_result = -EIO};
     struct device_error error;
 
+    assert_int_equal(device_self_test(&full, &error), -EIO);
+    assert_string_equal(error.text, "no room");
     assert_int_equal(device_self_test(&cannot_open, &error), -EIO);
     assert_string_equal(error.text, "open failed");
     assert_int_equal(device_self_test(&cannot_run, &error), -EIO);
