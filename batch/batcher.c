@@ -25,8 +25,7 @@
 /* Fewer files than this say too little about those that wait. */
 #define SAMPLE_FILES 32
 
-/* On the GPU. A command encodes many files at once. A mount keeps its memory for as long as it
- * runs. */
+/* On the GPU. A command encodes many files at once; a mount holds its share for much longer. */
 #define COMMAND_ACCUMULATOR_BYTES (1024 * MIB)
 #define MOUNT_ACCUMULATOR_BYTES (320 * MIB)
 
@@ -218,7 +217,7 @@ bool batcher_is_cold(const struct batcher *batcher)
 
 bool batcher_claim_accumulators(struct batcher *batcher, struct arena_claim *claim, size_t bytes)
 {
-    if (batcher->gpu->state != GPU_ACTIVE)
+    if (batcher->gpu->state != GPU_ACTIVE || batcher->gpu->accumulators_refused)
         return false;
     pthread_mutex_lock(&batcher->lock);
     bool claimed = arena_claim(&batcher->accumulators, claim, bytes);

@@ -86,16 +86,18 @@ bool gpu_await(struct gpu *gpu)
     return gpu->state == GPU_ACTIVE;
 }
 
-int gpu_accumulators(struct gpu *gpu, size_t bytes, struct device_accumulators **accumulators,
-                     struct device_error *error)
+struct device_accumulators *gpu_accumulators(struct gpu *gpu, size_t bytes)
 {
+    struct device_error error;
+
     pthread_mutex_lock(&gpu->accumulators_lock);
-    int result = gpu->accumulators
-                     ? 0
-                     : device_accumulators_open(gpu->device, bytes, &gpu->accumulators, error);
-    *accumulators = gpu->accumulators;
+    if (!gpu->accumulators && !gpu->accumulators_refused &&
+        device_accumulators_open(gpu->device, bytes, &gpu->accumulators, &error)) {
+        log_warning("the GPU has no room for parity, so the CPU computes it: %s", error.text);
+        gpu->accumulators_refused = true;
+    }
     pthread_mutex_unlock(&gpu->accumulators_lock);
-    return result;
+    return gpu->accumulators;
 }
 
 bool gpu_join(struct gpu *gpu)

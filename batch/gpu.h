@@ -3,6 +3,7 @@
 #define SUMFS_BATCH_GPU_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "kernels/device.h"
 
@@ -25,6 +26,7 @@ struct gpu {
     struct device_error error;
     pthread_mutex_t accumulators_lock; /* held while the driver allocates them, which may hang */
     struct device_accumulators *accumulators;
+    atomic_bool accumulators_refused;
 };
 
 /* Returns NULL when out of memory. */
@@ -36,9 +38,11 @@ void gpu_start(struct gpu *gpu);
 /* Waits for a start to end, and gives it up if it hangs. Returns whether the GPU is at work. */
 bool gpu_await(struct gpu *gpu);
 
-/* Gives the one set of accumulators, which the first call allocates. Returns 0 or -EIO. */
-int gpu_accumulators(struct gpu *gpu, size_t bytes, struct device_accumulators **accumulators,
-                     struct device_error *error);
+/*
+ * The one set of accumulators, which the first call allocates. If the card refuses, that is logged
+ * and every call returns NULL, but the GPU keeps its other work.
+ */
+struct device_accumulators *gpu_accumulators(struct gpu *gpu, size_t bytes);
 
 /* Logs the first failure. The GPU is not used again. */
 void gpu_disable(struct gpu *gpu, const struct device_error *error);

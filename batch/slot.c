@@ -20,33 +20,38 @@ static bool wants_gpu(const struct slot *slot)
             slot->batch.used.input_bytes >= GPU_MIN_BYTES || batch_uses_accumulators(&slot->batch));
 }
 
-static int run_stream(struct slot *slot, struct device_error *error)
+/* Returns whether the batch ran. A failure gives the GPU up, but a lack of accumulators does not.
+ */
+static bool run_stream(struct slot *slot)
 {
-    struct batcher *batcher = slot->batcher;
+    struct gpu *gpu = slot->batcher->gpu;
     struct batch *batch = &slot->batch;
-    int result = 0;
+    struct device_error error;
 
-    if (!slot->stream)
-        result = device_stream_open(batcher->gpu->device, batch, &slot->stream, error);
-    if (!result && !batch->accumulators && batch_uses_accumulators(batch))
-        result = gpu_accumulators(batcher->gpu, batcher->accumulators.bytes, &batch->accumulators,
-                                  error);
-    return result ? result : device_stream_run(slot->stream, error);
+    if (!batch->accumulators && batch_uses_accumulators(batch)) {
+        batch->accumulators = gpu_accumulators(gpu, slot->batcher->accumulators.bytes);
+        if (!batch->accumulators)
+            return false;
+    }
+
+    bool done =
+        (slot->stream || device_stream_open(gpu->device, batch, &slot->stream, &error) == 0) &&
+        device_stream_run(slot->stream, &error) == 0;
+    if (!done)
+        gpu_disable(gpu, &error);
+    return done;
 }
 
 /* Drops the lock meanwhile. */
 static bool run_on_gpu(struct slot *slot)
 {
     struct batcher *batcher = slot->batcher;
-    struct device_error error;
 
     slot->on_gpu = true;
     slot->since_ns = clock_now_ns();
     pthread_mutex_unlock(&batcher->lock);
 
-    bool done = run_stream(slot, &error) == 0;
-    if (!done)
-        gpu_disable(batcher->gpu, &error);
+    bool done = run_stream(slot);
     pthread_mutex_lock(&batcher->lock);
     slot->on_gpu = false;
     return done;

@@ -10,6 +10,7 @@
  *   SUMFS_FAKE_SPOIL_PAGE=N the N-th page that is decrypted is called not authentic
  *   SUMFS_FAKE_SPOIL_FETCHED=N the N-th parity shard that is fetched has one wrong bit
  *   SUMFS_FAKE_SPOIL_DECODED=N the N-th data shard that is rebuilt has one wrong bit
+ *   SUMFS_FAKE_NO_ROOM=1   no accumulators can be allocated after the self test's
  *   SUMFS_FAKE_ABSENT=1    device_open fails
  *
  * Whatever the machine, its cache counts as too small for the ring, unless SUMFS_FAKE_WARM=1.
@@ -33,7 +34,7 @@
 struct device {
     uint64_t delay_ms, fail_at, hang_at, hang_ms, spoil_job, spoil_page, spoil_fetched,
         spoil_decoded;
-    bool wrong;
+    bool wrong, no_room;
     _Atomic uint64_t runs, jobs, pages, fetched, decoded;
 };
 
@@ -81,6 +82,7 @@ int device_open(struct device **device, struct device_error *error)
         .spoil_fetched = setting("SUMFS_FAKE_SPOIL_FETCHED", 0),
         .spoil_decoded = setting("SUMFS_FAKE_SPOIL_DECODED", 0),
         .wrong = setting("SUMFS_FAKE_WRONG", 0),
+        .no_room = setting("SUMFS_FAKE_NO_ROOM", 0),
     };
     return 0;
 }
@@ -99,8 +101,8 @@ const char *device_name(const struct device *device)
 int device_accumulators_open(struct device *device, size_t bytes,
                              struct device_accumulators **accumulators, struct device_error *error)
 {
-    (void)device;
-    *accumulators = calloc(1, sizeof(**accumulators) + bytes);
+    *accumulators =
+        device->no_room && device->runs ? NULL : calloc(1, sizeof(**accumulators) + bytes);
     if (!*accumulators) {
         device_error_set(error, "the fake GPU is out of memory");
         return -EIO;
