@@ -67,6 +67,7 @@ static uint64_t work_sum(const struct batch *batch)
     uint64_t sum = digest_xxh3(batch->input, batch->used.input_bytes, 0);
 
     sum = digest_xxh3(batch->hash_jobs, batch->used.hash_jobs * sizeof(struct hash_job), sum);
+    sum = digest_xxh3(batch->parity_jobs, batch->used.parity_jobs * sizeof(struct parity_job), sum);
     return digest_xxh3(batch->cipher_jobs, batch->used.cipher_jobs * sizeof(struct cipher_job),
                        sum);
 }
@@ -85,8 +86,10 @@ void fixture_run(struct fixture *fixture)
     struct device_error error;
 
     assert_true(used->hash_jobs < batch->capacity.hash_jobs &&
-                used->cipher_jobs < batch->capacity.cipher_jobs);
+                used->cipher_jobs < batch->capacity.cipher_jobs &&
+                used->shard_bytes < batch->capacity.shard_bytes);
     memset(batch->output, POISON, used->output_bytes);
+    memset(batch->shards, POISON, used->shard_bytes + SHARD_BYTES);
     memset(batch->hash_results, POISON, (used->hash_jobs + 1) * sizeof(struct digests));
     memset(batch->cipher_results, POISON, (used->cipher_jobs + 1) * sizeof(struct cipher_result));
     if (device_stream_run(fixture->stream, &error))
@@ -94,6 +97,7 @@ void fixture_run(struct fixture *fixture)
     assert_true(sum == work_sum(batch));
     assert_poison(&batch->hash_results[used->hash_jobs], sizeof(struct digests));
     assert_poison(&batch->cipher_results[used->cipher_jobs], sizeof(struct cipher_result));
+    assert_poison(batch->shards + used->shard_bytes, SHARD_BYTES);
 }
 
 static void check_hash(const struct batch *batch, size_t index)

@@ -6,6 +6,7 @@
 
 #define FIXTURE_MAX_HASH_JOBS 100000
 #define FIXTURE_MAX_CIPHER_JOBS 3000
+#define FIXTURE_MAX_PARITY_JOBS 1100
 
 /* On both sides of a warp and of a thread block, and at no power of two. */
 #define FIXTURE_BATCH_SIZES                                                                        \
@@ -47,6 +48,7 @@ int fixture_reset(void **state);
 /* The groups of cases. Each returns the number that failed. */
 int hash_cases_run(struct fixture *fixture);
 int cipher_cases_run(struct fixture *fixture);
+int parity_cases_run(struct fixture *fixture);
 
 #define FIXTURE_TEST(name)                                                                         \
     cmocka_unit_test_prestate_setup_teardown(name, fixture_reset, NULL, fixture)

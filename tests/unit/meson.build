@@ -9,9 +9,10 @@ unit_dep = declare_dependency(
 
 # One set of cases for every way of running a batch. The fake device stands for batch_run_cpu.
 device_cases = static_library('device_cases',
-  'cipher_cases.c', 'hash_cases.c', 'test_device.c', dependencies: unit_dep)
+  'cipher_cases.c', 'hash_cases.c', 'parity_cases.c', 'test_device.c', dependencies: unit_dep)
 fixture_dep = declare_dependency(
-  link_with: static_library('fixture', 'oracle.c', 'fixture.c', dependencies: unit_dep),
+  link_with: static_library('fixture', 'oracle.c', 'fixture.c', 'group.c',
+    dependencies: unit_dep),
   dependencies: unit_dep)
 host_device_dep = declare_dependency(sources: 'host_device.c')
 devices = {'cpu_batch': fake_device_dep, 'host_kernels': host_device_dep, 'gpu': device_dep}
@@ -23,8 +24,17 @@ foreach name, device : devices
     suite: 'unit', timeout: 120)
 endforeach
 
+# The cases that need no fault run on a real GPU too.
+test('gpu_batcher',
+  executable('test_gpu_batcher', 'test_batcher.c',
+    dependencies: [fixture_dep, batch_dep, device_dep]),
+  env: {'ASAN_OPTIONS': 'protect_shadow_gap=0'}, suite: 'unit', timeout: 60)
+
 unit_tests = {
+  'arena': [unit_dep, batch_dep],
+  'batcher': [fixture_dep, batch_dep, fake_device_dep],
   'cpu_kernels': [fixture_dep, fake_device_dep],
+  'erasure': [fixture_dep],
   'manifest': [unit_dep, scrub_dep],
   'ranges': [unit_dep],
   'record': [unit_dep, store_dep],

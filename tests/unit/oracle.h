@@ -1,4 +1,4 @@
-/* Right answers from OpenSSL's EVP interface, by way of none of the code under test. */
+/* Right answers from OpenSSL's EVP interface and ISA-L, by way of none of the code under test. */
 #ifndef SUMFS_TESTS_UNIT_ORACLE_H
 #define SUMFS_TESTS_UNIT_ORACLE_H
 
@@ -10,5 +10,9 @@ void oracle_digests(unsigned algs, const void *data, size_t length, struct diges
 /* Encrypts job->length bytes with the job's key, nonce and associated data. */
 void oracle_encrypt(const struct cipher_job *job, const uint8_t *in, uint8_t *out,
                     uint8_t tag[GCM_TAG_BYTES]);
+
+/* Sets all of the parity. Of the code's data, count shards are given, and the rest is zeros. */
+void oracle_encode(const struct erasure_code *code, uint32_t count, const uint8_t *data,
+                   uint8_t *parity);
 
 #endif

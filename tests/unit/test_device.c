@@ -101,6 +101,8 @@ int main(int argc, char **argv)
         .output_bytes = 4 * MIB,
         .hash_jobs = FIXTURE_MAX_HASH_JOBS,
         .cipher_jobs = FIXTURE_MAX_CIPHER_JOBS,
+        .parity_jobs = FIXTURE_MAX_PARITY_JOBS,
+        .shard_bytes = 16 * MIB,
     };
     struct device_error error = {"cannot map a batch"};
     struct fixture fixture = {0};
@@ -117,8 +119,8 @@ int main(int argc, char **argv)
         device_stream_open(fixture.device, &fixture.batch, &fixture.stream, &error))
         fprintf(stderr, "%s\n", error.text);
     else
-        failures =
-            stream_cases_run(&fixture) + hash_cases_run(&fixture) + cipher_cases_run(&fixture);
+        failures = stream_cases_run(&fixture) + hash_cases_run(&fixture) +
+                   cipher_cases_run(&fixture) + parity_cases_run(&fixture);
     device_stream_close(fixture.stream);
     batch_destroy(&fixture.batch);
     device_close(fixture.device);
