@@ -19,6 +19,14 @@ ssize_t content_read(const struct content *content, void *buffer, size_t length,
 {
     if (is_encrypted(content))
         return pages_read(content, buffer, length, offset);
+    return content_read_stored(content, buffer, length, offset);
+}
+
+ssize_t content_read_stored(const struct content *content, void *buffer, size_t length,
+                            uint64_t offset)
+{
+    if (content->filter)
+        return content->filter->read(content->filter, content, buffer, length, offset);
     return direct_read(content->direct, content->inode.fd, buffer, length, offset);
 }
 

@@ -8,21 +8,30 @@
 #include "store/crypto/keys.h"
 #include "store/stat_overlay.h"
 
+struct content;
 struct direct_reader;
 struct page_engine;
+
+/* Comes between a reader and the stored bytes, to compute parity from them or to rebuild them. */
+struct read_filter {
+    /* As content_read_stored, which it must not call. offset is a multiple of 4096. */
+    ssize_t (*read)(struct read_filter *filter, const struct content *content, uint8_t *buffer,
+                    size_t length, uint64_t offset);
+};
 
 struct content {
     struct inode inode;
     struct file_keys keys;
     struct page_engine *engine;         /* NULL: the CPU encrypts */
     const struct direct_reader *direct; /* NULL: reads go through the page cache */
+    struct read_filter *filter;         /* may be NULL */
 };
 
 /* The same content, read from the disk unless direct is NULL, and decrypted by the CPU. */
 static inline struct content content_on_cpu(const struct content *content,
                                             const struct direct_reader *direct)
 {
-    return (struct content){content->inode, content->keys, NULL, direct};
+    return (struct content){content->inode, content->keys, NULL, direct, NULL};
 }
 
 struct content_change {
@@ -38,6 +47,10 @@ struct content_change {
 
 /* Reads within the size. Returns fewer bytes if the file is too short, -EBADMSG for bad pages. */
 ssize_t content_read(const struct content *content, void *buffer, size_t length, uint64_t offset);
+
+/* Reads the backing file's own bytes, as io_read_at does. */
+ssize_t content_read_stored(const struct content *content, void *buffer, size_t length,
+                            uint64_t offset);
 
 int content_write(const struct content *content, struct content_change *change, const void *data);
 

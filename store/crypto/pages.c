@@ -114,8 +114,8 @@ static ssize_t read_run(const struct content *content, struct page_workspace *wo
 {
     uint64_t first = offset / CIPHER_PAYLOAD_BYTES;
     uint64_t count = min_u64(div_round_up(end, CIPHER_PAYLOAD_BYTES) - first, work->capacity);
-    ssize_t got = direct_read(content->direct, content->inode.fd, work->stored,
-                              count * CIPHER_PAGE_BYTES, first * CIPHER_PAGE_BYTES);
+    ssize_t got = content_read_stored(content, work->stored, count * CIPHER_PAGE_BYTES,
+                                      first * CIPHER_PAGE_BYTES);
     size_t messages = 0;
 
     if (got <= 0 || got % CIPHER_PAGE_BYTES)
@@ -179,6 +179,35 @@ static int load_edge(const struct content *content, const struct content_change 
     return 0;
 }
 
+/* Fills in all of a page but its ciphertext and tag, and describes their making. */
+static void begin_page(const struct file_keys *keys, const struct page_plaintext *page,
+                       uint8_t *stored, struct page_message *message)
+{
+    memcpy(stored, keys->id, FILE_ID_BYTES);
+    memcpy(stored + AT_NONCE, page->nonce, GCM_NONCE_BYTES);
+    store_le(stored + AT_VERSION, VERSION, 2);
+    store_le(stored + AT_USED, page->used, 2);
+    describe(message, page->index, stored);
+    message->gcm.in = page->payload;
+}
+
+int pages_seal(const struct file_keys *keys, const struct page_plaintext *page, uint8_t *stored)
+{
+    struct gcm *gcm = gcm_new(keys->secret->content);
+    struct page_message message;
+
+    begin_page(keys, page, stored, &message);
+
+    int error = gcm ? gcm_encrypt(gcm, &message.gcm, message.tag) : -ENOMEM;
+    gcm_free(gcm);
+    return error;
+}
+
+const uint8_t *pages_nonce(const uint8_t *stored)
+{
+    return stored + AT_NONCE;
+}
+
 static int seal_run(const struct content *content, struct page_workspace *work,
                     const struct content_change *change, const uint8_t *data, struct range pages)
 {
@@ -200,12 +229,9 @@ static int seal_run(const struct content *content, struct page_workspace *work,
             memcpy(edge + part.start % CIPHER_PAYLOAD_BYTES, in, part.end - part.start);
             in = edge;
         }
-        memcpy(stored, content->keys.id, FILE_ID_BYTES);
-        memcpy(stored + AT_NONCE, work->nonces[i], GCM_NONCE_BYTES);
-        store_le(stored + AT_VERSION, VERSION, 2);
-        store_le(stored + AT_USED, used.end - used.start, 2);
-        describe(&work->messages[i], index, stored);
-        work->messages[i].gcm.in = in;
+        begin_page(&content->keys,
+                   &(struct page_plaintext){index, work->nonces[i], in, used.end - used.start},
+                   stored, &work->messages[i]);
     }
     return error ? error : run_messages(content, work, count, false);
 }

@@ -46,6 +46,18 @@ struct page_engine {
 int pages_parse(const struct file_keys *keys, uint64_t index, uint8_t *stored,
                 struct page_message *message);
 
+struct page_plaintext {
+    uint64_t index;
+    const uint8_t *nonce;
+    const uint8_t *payload; /* CIPHER_PAYLOAD_BYTES, which end in zeros */
+    size_t used;
+};
+
+/* Makes one page in memory. A nonce must never be stored twice with different plaintext. */
+int pages_seal(const struct file_keys *keys, const struct page_plaintext *page, uint8_t *stored);
+
+const uint8_t *pages_nonce(const uint8_t *stored);
+
 /* Finds the id that the file's pages carry. Returns -ENODATA if it has none. */
 int pages_find_id(int fd, uint64_t stored_size, uint8_t id[FILE_ID_BYTES]);
 

@@ -1,0 +1,37 @@
+#include "parity/column_sums.h"
+
+#include <isa-l/erasure_code.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef uint64_t sum_vector __attribute__((vector_size(COLUMN_SUM_BYTES), aligned(1), may_alias));
+
+void column_sums_add(struct column_sums *sums, const struct erasure_code *code, uint32_t shard,
+                     const uint8_t *bytes)
+{
+    sum_vector *sum = (sum_vector *)sums->of[shard / code->stripes], folded = *sum;
+
+    for (size_t at = 0; at < SHARD_BYTES; at += COLUMN_SUM_BYTES)
+        folded ^= *(const sum_vector *)(bytes + at);
+    *sum = folded;
+}
+
+bool column_sums_agree(const struct column_sums *sums, const struct erasure_code *code)
+{
+    size_t columns = code->data_columns, rows = code->parity_rows;
+    size_t matrix_bytes = (columns + rows) * columns;
+    /* ISA-L expands each coefficient into a table of 32 bytes. */
+    uint8_t *matrix = malloc(matrix_bytes + rows * columns * 32);
+    uint8_t expected[ERASURE_MAX_ROWS][COLUMN_SUM_BYTES], *vectors[ERASURE_MAX_COLUMNS];
+
+    if (!matrix)
+        return false;
+    for (size_t i = 0; i < columns + rows; i++)
+        vectors[i] = i < columns ? (uint8_t *)sums->of[i] : expected[i - columns];
+    gf_gen_cauchy1_matrix(matrix, (int)(columns + rows), (int)columns);
+    ec_init_tables((int)columns, (int)rows, matrix + columns * columns, matrix + matrix_bytes);
+    ec_encode_data(COLUMN_SUM_BYTES, (int)columns, (int)rows, matrix + matrix_bytes, vectors,
+                   vectors + columns);
+    free(matrix);
+    return memcmp(expected, sums->of[columns], rows * COLUMN_SUM_BYTES) == 0;
+}
