@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "cache/backlog.h"
 #include "cache/commit.h"
 #include "cache/damage.h"
 #include "cache/index.h"
@@ -34,8 +35,12 @@ int cache_open(struct cache **out, struct volume *volume, struct batcher *batche
         cache->damage = damage_list_new();
         cache->errors = writeback_errors_new();
         cache->known_damage = known_damage_load(volume);
+        if (volume)
+            cache_set_parity(cache, &volume->config);
         if (cache->index && cache->damage && cache->known_damage && cache->errors)
             error = commit_start(cache);
+        if (!error && options->mounted && (error = backlog_start(cache)))
+            commit_stop(cache);
         if (error)
             free_cache(cache);
     }
@@ -46,10 +51,20 @@ int cache_open(struct cache **out, struct volume *volume, struct batcher *batche
     return error;
 }
 
+void cache_set_parity(struct cache *cache, const struct config *config)
+{
+    cache->parity_percent = config->parity_percent;
+    cache->parity_is_given = config->parity_is_given;
+}
+
 int cache_close(struct cache *cache)
 {
     if (!cache)
         return 0;
+    /* The digests come first, for a process that is killed before the parity is done. */
+    if (cache_parity_backlog(cache, true).files)
+        cache_sync(cache);
+    backlog_stop(cache);
 
     int error = commit_stop(cache);
     known_damage_store(cache);

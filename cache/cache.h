@@ -25,10 +25,19 @@ struct cache;
 int cache_open(struct cache **out, struct volume *volume, struct batcher *batcher,
                const struct cache_options *options);
 
+/* Takes the parity setting, which begins as the volume's. It holds for files from now on. */
+void cache_set_parity(struct cache *cache, const struct config *config);
+
+/* The parity that a mount has yet to build. With hasten, it puts off none of that any longer. */
+struct parity_backlog {
+    uint64_t files, bytes;
+};
+struct parity_backlog cache_parity_backlog(struct cache *cache, bool hasten);
+
 /* Stores the digests of everything written so far. Failures are logged; the first is returned. */
 int cache_sync(struct cache *cache);
 
-/* Syncs, and frees the cache and any file that is still held. Accepts NULL. */
+/* Finishes parity, syncs, and frees the cache and any file that is still held. Accepts NULL. */
 int cache_close(struct cache *cache);
 
 #define CACHE_DAMAGED_MAX 1000

@@ -1,5 +1,6 @@
 #include "cache/commit.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -41,6 +42,7 @@ struct commit_member {
     bool taking_part, again;
     int error, flush_error;
     struct intent_commit intent;
+    struct parity_link parity;
 };
 
 struct commit {
@@ -74,6 +76,18 @@ static void flush_member(struct commit_member *member)
         member->flush_error = stored_flush_table(file);
     member->error = intent_begin_commit(file, member->flush_error, &member->intent);
     member->taking_part = !member->error;
+    member->parity = file->state->record.parity;
+}
+
+/* Parity that is lost is only missed, so this fails no commit. */
+static void sync_parity(const struct commit_member *member)
+{
+    const struct volume *volume = member->file->cache->volume;
+    int fd = meta_object_open(volume, OBJECT_PARITY, &member->parity.id, O_RDONLY);
+
+    if (fd >= 0 && fdatasync(fd) == 0)
+        meta_object_sync_name(volume, &member->parity.id);
+    io_close(fd);
 }
 
 static int sync_member(struct commit_member *member, bool data, bool table)
@@ -82,6 +96,8 @@ static int sync_member(struct commit_member *member, bool data, bool table)
     int error = data ? writeback_sync(file) : 0;
     struct table_sync sync = {.fd = -ENOENT};
 
+    if (table && member->parity.percent)
+        sync_parity(member);
     if (error || !table || !member->intent.table_serial)
         return error;
     pthread_rwlock_rdlock(&file->lock);

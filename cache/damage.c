@@ -76,7 +76,9 @@ static bool remember(struct damage_list *list, struct inode_key key, const char 
     return news;
 }
 
-void damage_report(const struct file *file, uint64_t offset)
+/* Logs the finding, and the command that puts it right. */
+static void report(const struct file *file, uint64_t offset, const char *finding,
+                   const char *options)
 {
     const struct cache *cache = file->cache;
 
@@ -94,13 +96,30 @@ void damage_report(const struct file *file, uint64_t offset)
     char *shown = text_format("%s%s", inside ? cache->options.mount_point : "",
                               path.text + (inside && root_length > 1 ? root_length : 0));
     char *word = shown ? text_shell_word(shown) : NULL;
-    char finding[64] = "differs from an earlier digest of it";
-    if (offset != DAMAGE_UNLOCATED)
-        snprintf(finding, sizeof(finding), "damaged at offset %" PRIu64, offset);
-    log_error("%s: %s; to repair it, run: sumfs repair %s --from COPY", path.text, finding,
-              word ? word : "FILE");
+    log_error("%s: %s; to repair it, run: sumfs repair %s%s", path.text, finding,
+              word ? word : "FILE", options);
     free(word);
     free(shown);
+}
+
+void damage_report(const struct file *file, uint64_t offset)
+{
+    char finding[64] = "differs from an earlier digest of it";
+
+    if (offset != DAMAGE_UNLOCATED)
+        snprintf(finding, sizeof(finding), "damaged at offset %" PRIu64, offset);
+    report(file, offset, finding, " --from COPY");
+}
+
+void damage_report_unwritten(const struct file *file, uint64_t offset, int error)
+{
+    char finding[192];
+
+    snprintf(finding, sizeof(finding),
+             "damaged at offset %" PRIu64 "; parity gives the right bytes, but they cannot be "
+             "written back: %s",
+             offset, strerror(-error));
+    report(file, offset, finding, "");
 }
 
 void damage_forget(const struct file *file)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "cache/backlog.h"
 #include "cache/index.h"
 #include "cache/lifetime.h"
 #include "cache/load.h"
@@ -68,6 +69,7 @@ void file_put(struct file *file, unsigned flags)
         completion_submit_tail(file);
         pthread_rwlock_unlock(&file->lock);
     }
+    backlog_note_close(file);
     lifetime_release(file, false);
 }
 

@@ -33,7 +33,7 @@ const char *file_strerror(int error);
 /* stat_overlay_stat for a regular file, with the size that it should have. It loads nothing. */
 int file_stat(struct cache *cache, struct inode inode, struct stat *st);
 
-/* Call it after a link was removed. If that was the last, the table goes when the file closes. */
+/* Call it after a link was removed. If that was the last, table and parity go on closing. */
 void file_unlinked(struct cache *cache, struct inode inode);
 
 /* Returns the bytes read, fewer only at the end. *data points into *memory, which is to be freed.
@@ -83,6 +83,18 @@ int file_sync(struct file *file, bool data_only, struct sync_cursor *cursor);
 
 /* Frees what attribute space it can without losing a digest. Returns whether it freed any. */
 bool file_make_room(struct file *file);
+
+enum parity_state {
+    PARITY_NONE,
+    PARITY_STALE,
+    PARITY_CURRENT,
+};
+
+/* Goes by the parity's headers. Returns an enum parity_state, or an error. */
+int file_parity_state(struct file *file, const struct cancel *cancel);
+
+/* Builds now what a mount has put off of the file's parity. */
+void file_finish_parity(struct file *file, const struct cancel *cancel);
 
 /* For strict mounts: 0, or a logged -EIO for a new or changed file. It may read the whole file. */
 int file_require_protected(struct file *file, const struct cancel *cancel);

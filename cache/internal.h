@@ -32,6 +32,11 @@ struct cache {
     struct known_damage *known_damage; /* known_damage.c */
     struct writeback_errors *errors;   /* writeback.c */
     struct committer *committer;       /* commit.c */
+    struct backlog *backlog;           /* backlog.c; NULL unless mounted */
+
+    /* cache.c: as in struct config */
+    atomic_uint parity_percent;
+    atomic_bool parity_is_given;
 };
 
 /* A file's place in the index, under the index's lock. */
@@ -43,9 +48,22 @@ struct index_entry {
     uint64_t idle_since_ns;
 };
 
+/* A file's place among those that await parity, under the backlog's lock. */
+struct backlog_entry {
+    bool queued;
+    struct list link;
+    uint64_t due_ns;
+
+    /* These need no lock. */
+    atomic_bool changed; /* since its parity was last seen to */
+    atomic_bool busy;    /* a thread is seeing to it */
+    atomic_uint_fast64_t last_build_ns;
+};
+
 struct file {
     struct cache *cache;
-    struct index_entry entry; /* index.c */
+    struct index_entry entry;     /* index.c */
+    struct backlog_entry backlog; /* backlog.c */
 
     /* Held by whatever changes the content, and by a digest request that needs it to stay as it is.
      */
@@ -64,6 +82,7 @@ struct file {
     struct streams *streams;        /* streams.c: whole-file digests of writes in order */
     struct pending *pending;        /* pending.c: writes whose hashing is not finished */
     pthread_mutex_t sync_mutex;     /* writeback.c */
+    atomic_bool building_parity;    /* pass_parity.c */
     bool commit_failed;             /* commit.c: the last one did, and said so */
 };
 

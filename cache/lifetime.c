@@ -27,7 +27,7 @@ static void free_file(struct file *file)
     pending_free(file->pending);
     streams_free(file->streams);
     intent_free(file->intent);
-    stored_free(file->stored, unlinked);
+    stored_free(file, unlinked);
     state_machine_free(file->machine);
     keys_clear(&file->content.keys);
     io_close(file->content.inode.fd);

@@ -125,6 +125,18 @@ static int find_record(struct file *file, struct found_record *found)
 }
 
 /* Replaces all that was believed of the file. Takes over the keys, also on failure. */
+/* A crash may have come before mtime was put back, and nobody need ever run a repair. */
+static void finish_healing(struct file *file)
+{
+    const struct file_state *state = file->state;
+    struct timespec times[2] = {{0, UTIME_OMIT}, state->rightful_mtime};
+
+    if (state->record.parity.percent && cache_is_writable(file->cache) &&
+        !record_mtime_matches(state->rightful_mtime, state->seen.st_mtim) &&
+        futimens(file->content.inode.fd, times) == 0)
+        load_note_own_change(file);
+}
+
 static int use_record(struct file *file, const struct stat *st, struct found_record *found)
 {
     struct table_params params = table_params_of(file, st);
@@ -151,8 +163,10 @@ static int use_record(struct file *file, const struct stat *st, struct found_rec
     pending_take_tail(file->pending);
     streams_stop(file->streams);
     /* Nothing is in doubt, so the next commit can close it. */
-    if (found->record.open && !found->record.intents.count)
+    if (found->record.open && !found->record.intents.count) {
         index_set_dirty(file);
+        finish_healing(file);
+    }
     return 0;
 }
 

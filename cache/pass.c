@@ -16,23 +16,35 @@ static void free_pass(struct pass *pass)
     free(pass);
 }
 
+static int open_reading(struct pass *pass)
+{
+    const struct pass_request *request = &pass->request;
+    bool checks = pass->rules->checks_disk || request->expected_algs;
+    int error = checks && !request->cached && pass->direct.fd < 0
+                    ? direct_open(&pass->direct, pass->file->content.inode)
+                    : 0;
+
+    return error ? error : (pass->verify = verify_new(&pass->plan)) ? 0 : -ENOMEM;
+}
+
 /* Plans the reading, and opens what it needs. */
 static int prepare(struct pass *pass)
 {
     struct file *file = pass->file;
-    const struct pass_request *request = &pass->request;
 
     pthread_rwlock_wrlock(&file->lock);
     int result = pass_make_plan(pass);
     pthread_rwlock_unlock(&file->lock);
-    if (result <= 0)
-        return result;
-
-    bool checks = pass->rules->checks_disk || request->expected_algs;
-    if (checks && !request->cached && pass->direct.fd < 0 &&
-        (result = direct_open(&pass->direct, file->content.inode)) < 0)
-        return result;
-    return (pass->verify = verify_new(&pass->plan)) ? 0 : -ENOMEM;
+    if (result >= 0)
+        result = pass_parity_plan(pass, result);
+    if (result > 0)
+        result = open_reading(pass);
+    if (result < 0 && pass->parity) {
+        pthread_rwlock_wrlock(&file->lock);
+        pass_parity_conclude(pass, result);
+        pthread_rwlock_unlock(&file->lock);
+    }
+    return result;
 }
 
 int pass_begin(struct pass **out, struct file *file, const struct pass_request *request,
@@ -42,7 +54,7 @@ int pass_begin(struct pass **out, struct file *file, const struct pass_request *
 
     if (!rules || ((request->algs | request->expected_algs) & ~DIGEST_ALL))
         return -EINVAL;
-    if (rules->scans && !cache_is_writable(file->cache))
+    if ((rules->protects || rules->heals) && !cache_is_writable(file->cache))
         return -EROFS;
 
     struct pass *pass = malloc(sizeof(*pass));
@@ -84,23 +96,29 @@ static uint64_t current_end(const struct pass *pass)
 enum verify_progress pass_step(struct pass *pass, bool many_files, uint64_t *advance)
 {
     struct file *file = pass->file;
+    struct parity_step step = {.many_files = many_files, .pause = UINT64_MAX};
 
     if (!pass->verify)
         return VERIFY_ISSUED;
     if (is_cancelled(pass->cancel))
         verify_fail(pass->verify, -EINTR);
+    if (pass->parity && !pass_parity_advance(pass, &step, advance))
+        return VERIFY_WAITING;
     pthread_rwlock_rdlock(&file->lock);
     struct content content = content_on_cpu(&file->content, pass_direct(pass));
+    content.filter = step.filter;
     struct verify_source source = {
         .content = &content,
         .record = &file->state->record,
         .end = current_end(pass),
         .table = file->state->table,
         .table_users = pending_table_users(file->pending),
+        .pause = step.pause,
+        .extra = step.jobs,
     };
-    enum verify_progress progress = verify_step(pass->verify, &source, many_files, advance);
+    enum verify_progress progress = verify_step(pass->verify, &source, step.many_files, advance);
     pthread_rwlock_unlock(&file->lock);
-    return progress;
+    return progress == VERIFY_ISSUED && step.pause != UINT64_MAX ? VERIFY_MORE : progress;
 }
 
 bool pass_park(struct pass *pass, struct queue *queue, struct list *link)
@@ -115,6 +133,8 @@ static void read_to_the_end(struct pass *pass)
     for (bool more = pass_reads(pass); more;) {
         enum verify_progress progress = pass_step(pass, false, &advance);
 
+        if (pass->request.progress_bytes)
+            *pass->request.progress_bytes = advance;
         if (progress != VERIFY_MORE)
             verify_wait(pass->verify);
         more = progress != VERIFY_ISSUED;
@@ -135,13 +155,14 @@ static int evaluate(struct pass *pass)
         pass->result.bytes_read = found.bytes_read;
         result = found.error ? found.error : pass_recheck(pass, &found.mismatches);
     }
-    if (result)
-        return result;
-    if (has_read && found.device_disagreed)
+    if (!result && has_read && found.device_disagreed)
         log_warning("%s: the GPU gave two answers for the same data, so the CPU reads it again",
                     io_path(file->content.inode.fd).text);
     pthread_rwlock_wrlock(&file->lock);
-    result = pass_conclude(pass, has_read ? &found : NULL);
+    if (!result)
+        result = pass_conclude(pass, has_read ? &found : NULL);
+    if (pass->parity)
+        result = pass_parity_conclude(pass, result);
     pthread_rwlock_unlock(&file->lock);
     return result;
 }
@@ -163,17 +184,70 @@ static int read_again_on_cpu(struct pass *pass)
     return error;
 }
 
-int pass_end(struct pass *pass, struct pass_result *result)
+/* Frees the pass. */
+static int finish(struct pass *pass, struct pass_result *result)
 {
+    const enum status *status = &pass->result.status;
     int error = evaluate(pass);
 
     if (error == PASS_IN_DOUBT)
         error = read_again_on_cpu(pass);
-    if (!error && (pass->result.status == STATUS_OK || pass->result.status == STATUS_UNVERIFIED))
+    if (!error && (*status == STATUS_OK || *status == STATUS_UNVERIFIED))
         error = pass_correct_blocks(pass);
+    if (!error)
+        error = *status == STATUS_OK ? pass_judge_parity(pass) : pass_try_healing(pass);
     *result = pass->result;
     free_pass(pass);
     return error;
+}
+
+static int run_plain(struct file *file, const struct pass_request *request,
+                     const struct cancel *cancel, struct pass_result *result)
+{
+    struct pass *pass;
+    int error = pass_begin(&pass, file, request, cancel);
+
+    if (error)
+        return error;
+    read_to_the_end(pass);
+    return finish(pass, result);
+}
+
+/* Only a new reading can say that blocks which were rewritten are right now. */
+static int follow_healing(struct file *file, struct pass_request request,
+                          const struct cancel *cancel, struct pass_result *result)
+{
+    struct pass_result before = *result, protection;
+    bool healed = before.healed;
+    int error = 0;
+
+    request.goal = request.goal == PASS_HEAL ? PASS_VERIFY : request.goal;
+    if (healed && !(error = run_plain(file, &request, cancel, result)))
+        result->bytes_read += before.bytes_read;
+    if (!error && result->status == STATUS_UNPROTECTED &&
+        !(error =
+              run_plain(file, &(struct pass_request){.goal = PASS_PROTECT}, cancel, &protection))) {
+        result->status = protection.status;
+        result->recorded = protection.status == STATUS_OK;
+    }
+    result->healed = healed;
+    if (healed && result->status == STATUS_OK) {
+        result->status = STATUS_HEALED;
+        result->damage = before.damage;
+    }
+    return error;
+}
+
+int pass_end(struct pass *pass, struct pass_result *result)
+{
+    struct file *file = pass->file;
+    struct pass_request request = pass->request;
+    const struct cancel *cancel = pass->cancel;
+    int error = finish(pass, result);
+
+    return !error && (request.goal == PASS_HEAL || result->healed)
+               ? follow_healing(file, request, cancel, result)
+               : error;
 }
 
 static int run_once(struct file *file, const struct pass_request *request,

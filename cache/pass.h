@@ -2,6 +2,8 @@
 #ifndef SUMFS_CACHE_PASS_H
 #define SUMFS_CACHE_PASS_H
 
+#include <stdatomic.h>
+
 #include "cache/file.h"
 #include "store/claims.h"
 #include "verify/status.h"
@@ -23,9 +25,13 @@ enum pass_goal {
     PASS_SCAN_CHANGED,
     /* Records the present content, whatever was recorded. */
     PASS_ACCEPT,
+    /* Verifies, rewrites from parity what is damaged, and renews the parity if need be. */
+    PASS_HEAL,
+    /* Builds the parity that is not current, as a scan also does, and nothing else. */
+    PASS_PROTECT,
 };
 
-#define PASS_GOALS 8
+#define PASS_GOALS 10
 
 struct pass_request {
     enum pass_goal goal;
@@ -35,6 +41,8 @@ struct pass_request {
     bool keeps_evidence; /* for a scan: after such a difference, the file stays corrupt, */
     bool may_be_edited;  /* unless this is set, and the file matches its record */
     bool cached;         /* a check reads through the page cache, and not the disk */
+    bool trusts_headers; /* parity counts as current without a reading of its shards */
+    atomic_uint_fast64_t *progress_bytes; /* if not NULL, pass_run keeps it up to date */
 };
 
 struct pass_result {
@@ -46,11 +54,14 @@ struct pass_result {
     enum claim_source contradicts;
     bool matches_record; /* and is corrupt only for one of these two reasons */
     bool record_damaged;
-    unsigned algs; /* set in digests; none when damage kept them from being computed */
+    bool healed;     /* parity has rewritten some of it */
+    bool repairable; /* after verifying: parity can heal all of the damage */
+    unsigned algs;   /* set in digests; none when damage kept them from being computed */
     struct digests digests;
     uint64_t size;
     uint64_t bytes_read;
-    struct ranges damage; /* empty if unknown; over RANGES_MAX, the nearest ones are joined */
+    struct ranges damage; /* or what was healed; empty if unknown; over RANGES_MAX, the nearest ones
+                             are joined */
 };
 
 /*

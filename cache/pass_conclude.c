@@ -3,6 +3,7 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "cache/backlog.h"
 #include "cache/damage.h"
 #include "cache/index.h"
 #include "cache/intent.h"
@@ -156,6 +157,8 @@ static void adopt_draft(struct pass *pass, uint64_t file_csum)
         posix_fadvise(file->content.inode.fd, 0, 0, POSIX_FADV_DONTNEED);
     recovery_adopt(file, pass->plan.draft, pass->plan.size, file_csum);
     pass->plan.draft = NULL;
+    if (!pass->rules->protects)
+        backlog_note_change(file);
 }
 
 static int keep_results(struct pass *pass, const struct verify_result *whole)
@@ -234,7 +237,7 @@ int pass_conclude(struct pass *pass, const struct verify_result *found)
         return error;
 
     /* Only a verify can bear a write that came between. */
-    bool written_meanwhile = file->state->generation != pass->generation;
+    bool written_meanwhile = pass->written_meanwhile = file->state->generation != pass->generation;
     if (written_meanwhile && found && !pass_follows_writes(pass))
         return -EBUSY;
     if (found && pass->plan.comparison != COMPARE_NOTHING)

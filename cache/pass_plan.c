@@ -20,11 +20,15 @@ static const struct goal_rules goal_rules[PASS_GOALS] = {
     [PASS_COMPARE] = {COMPARE_NOTHING, .ignores_record = true, .checks_disk = true},
     [PASS_LIST] = {COMPARE_CSUMS, .looks_up = true, .heeds = CLAIM_ALL},
     [PASS_QUERY] = {COMPARE_CSUMS, .looks_up = true, .stores = true, .heeds = CLAIM_ALL},
-    [PASS_SCAN] = {COMPARE_CSUMS, .stores = true, .scans = true, .heeds = CLAIM_ALL},
+    [PASS_SCAN] = {COMPARE_CSUMS, .stores = true, .scans = true, .protects = true,
+                   .heeds = CLAIM_ALL},
     [PASS_SCAN_CHANGED] = {COMPARE_CSUMS, .stores = true, .scans = true, .takes_in = true,
-                           .heeds = DATED_CLAIMS},
+                           .protects = true, .heeds = DATED_CLAIMS},
     [PASS_ACCEPT] = {COMPARE_NOTHING, .ignores_record = true, .stores = true, .scans = true,
-                     .takes_in = true, .checks_disk = true},
+                     .takes_in = true, .checks_disk = true, .protects = true},
+    [PASS_HEAL] = {COMPARE_DIGESTS, .verifies = true, .checks_disk = true, .heals = true,
+                   .heeds = CLAIM_ALL},
+    [PASS_PROTECT] = {COMPARE_CSUMS, .protects = true},
 };
 
 const struct goal_rules *pass_rules_of(enum pass_goal goal)

@@ -3,6 +3,7 @@
 #define SUMFS_CACHE_PASS_STEPS_H
 
 #include "cache/evidence.h"
+#include "cache/parity_survey.h"
 #include "cache/pass.h"
 #include "store/direct.h"
 
@@ -16,6 +17,8 @@ struct goal_rules {
     bool scans;          /* must be able to store, and computes block digests too */
     bool takes_in;       /* gives a CHANGED file a record too */
     bool checks_disk;    /* reads past the page cache, as does any pass with expected digests */
+    bool protects;       /* builds parity */
+    bool heals;
     unsigned heeds; /* the claims that can make it corrupt; one that stores removes the others */
 };
 
@@ -34,7 +37,10 @@ struct pass {
     struct direct_reader direct; /* its fd is negative if the pass reads through the page cache */
     uint64_t generation;         /* the file's, when the pass was planned */
     struct verify_plan plan;
-    struct verify *verify; /* NULL if the answer was at hand */
+    struct verify *verify;       /* NULL if the answer was at hand */
+    struct parity_build *parity; /* NULL if it builds none */
+    bool written_meanwhile;
+    bool parity_judged; /* the build has told whether the parity is current */
     struct pass_result result;
 };
 
@@ -48,6 +54,13 @@ static inline bool pass_stores(const struct pass *pass)
 static inline const struct direct_reader *pass_direct(const struct pass *pass)
 {
     return pass->direct.fd < 0 ? NULL : &pass->direct;
+}
+
+static inline enum survey_depth pass_survey_depth(const struct pass *pass)
+{
+    if (pass->request.trusts_headers)
+        return SURVEY_HEADERS;
+    return pass->request.cached ? SURVEY_SHARDS : SURVEY_DISK;
 }
 
 static inline void pass_add_damage(struct pass *pass, struct range range, enum status status)
@@ -75,6 +88,28 @@ static inline bool pass_follows_writes(const struct pass *pass)
 
 /* Exclusive. Sets plan and what is known of result. Returns 1 if there is reading to do, or 0. */
 int pass_make_plan(struct pass *pass);
+
+/* No lock. Follows that, and returns the same. It may set parity, and add to the plan. */
+int pass_parity_plan(struct pass *pass, bool reads);
+
+/* How the next step of the reading serves the parity. */
+struct parity_step {
+    bool many_files;
+    uint64_t pause;
+    struct read_filter *filter;
+    struct extra_jobs *jobs;
+};
+
+/* No lock. Ends one group and begins the next, as is due. False means: wait for the chunks first.
+ */
+bool pass_parity_advance(struct pass *pass, struct parity_step *step, uint64_t *advance);
+
+/* Exclusive. Ends the build. Takes and returns what pass_conclude does. */
+int pass_parity_conclude(struct pass *pass, int concluded);
+
+/* No lock. These complete result: for a file that is ok, and for one that is damaged. */
+int pass_judge_parity(struct pass *pass);
+int pass_try_healing(struct pass *pass);
 
 /* No lock. The CPU reads each block that did not match again, and notes it as damaged or disputed.
  */

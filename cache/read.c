@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cache/damage.h"
+#include "cache/heal.h"
 #include "cache/intent.h"
 #include "cache/known_damage.h"
 #include "cache/load.h"
@@ -102,12 +103,14 @@ static int read_blocks_confirming(struct file *file, const struct direct_reader 
 }
 
 static int read_and_report(struct file *file, const struct direct_reader *direct,
-                           struct blocks blocks, uint8_t *buffer)
+                           struct blocks blocks, uint8_t *buffer, enum heal_mode mode)
 {
     uint64_t bad = blocks.first;
     int error = read_blocks_confirming(file, direct, blocks, buffer, &bad);
 
     if (error != -EBADMSG && error != -EIO)
+        return error;
+    if ((error = heal_read(file, blocks, buffer, mode, &bad)) != -EBADMSG)
         return error;
     damage_report(file, block_start(file, bad));
     intent_note_damage(file,
@@ -117,7 +120,7 @@ static int read_and_report(struct file *file, const struct direct_reader *direct
 
 int read_blocks_reporting(struct file *file, struct blocks blocks, uint8_t *buffer)
 {
-    return read_and_report(file, NULL, blocks, buffer);
+    return read_and_report(file, NULL, blocks, buffer, HEAL_IF_WRITABLE);
 }
 
 int read_block_to_keep(struct file *file, uint64_t index, uint8_t *buffer)
@@ -126,11 +129,11 @@ int read_block_to_keep(struct file *file, uint64_t index, uint8_t *buffer)
 
     if (!known_damage_overlaps(
             file, (struct range){block_start(file, index), block_start(file, index + 1)}))
-        return read_blocks_reporting(file, one_block(index), buffer);
+        return read_and_report(file, NULL, one_block(index), buffer, HEAL_OR_FAIL);
 
     int error = direct_open(&direct, file->content.inode);
     if (!error)
-        error = read_and_report(file, &direct, one_block(index), buffer);
+        error = read_and_report(file, &direct, one_block(index), buffer, HEAL_OR_FAIL);
     direct_close(&direct);
     return error;
 }

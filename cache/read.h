@@ -8,8 +8,9 @@
 int read_blocks(struct file *file, struct blocks blocks, uint8_t *buffer, uint64_t *bad);
 
 /*
- * Exclusive. The same for a user: a bad table is rebuilt, and damage is logged and is -EIO. -EAGAIN
- * says that the file was edited outside, and that whatever the caller knew of it is out of date.
+ * Exclusive. The same for a user: a bad table is rebuilt, and damage is healed, or else logged and
+ * -EIO. -EAGAIN says that the file was edited outside, and that whatever the caller knew of it is
+ * out of date.
  */
 int read_blocks_reporting(struct file *file, struct blocks blocks, uint8_t *buffer);
 

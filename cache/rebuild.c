@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "cache/index.h"
+#include "cache/parity_reader.h"
 #include "cache/pending.h"
 #include "cache/stored_record.h"
 
@@ -18,10 +19,14 @@ void rebuild_replace_table(struct file *file, struct table *table)
     stored_retire_table(file->stored, state_set_table(file->machine, table));
 }
 
-static int compute_entry(struct file *file, uint64_t index, uint8_t *buffer, struct entry *entry)
+/* In these, parity may be NULL. Otherwise the content is taken as its parity says it was. */
+
+static int compute_entry(struct file *file, struct parity_reader *parity, uint64_t index,
+                         uint8_t *buffer, struct entry *entry)
 {
     size_t length = block_length(file, index, file->state->size);
-    ssize_t got = content_read(&file->content, buffer, length, block_start(file, index));
+    ssize_t got = parity ? parity_reader_read(parity, index, buffer)
+                         : content_read(&file->content, buffer, length, block_start(file, index));
 
     if (got < 0 && got != -EBADMSG)
         return (int)got;
@@ -29,13 +34,16 @@ static int compute_entry(struct file *file, uint64_t index, uint8_t *buffer, str
     return 0;
 }
 
-static uint64_t next_data_block(struct file *file, uint64_t index)
+static uint64_t next_data_block(struct file *file, struct parity_reader *parity, uint64_t index)
 {
-    return block_at(file, content_seek(&file->content, block_start(file, index), SEEK_DATA));
+    uint64_t offset = block_start(file, index);
+
+    return block_at(file, min_u64(content_seek(&file->content, offset, SEEK_DATA),
+                                  parity ? parity_reader_next(parity, offset) : UINT64_MAX));
 }
 
-int rebuild_range(struct file *file, struct range range, struct table *table, uint64_t *file_csum,
-                  const struct cancel *cancel)
+static int compute_range(struct file *file, struct parity_reader *parity, struct range range,
+                         struct table *table, uint64_t *file_csum, const struct cancel *cancel)
 {
     struct blocks blocks = blocks_of(file, range, file->state->size);
     uint8_t *buffer = malloc(block_bytes(file));
@@ -43,9 +51,9 @@ int rebuild_range(struct file *file, struct range range, struct table *table, ui
     struct entry entry = {0};
 
     for (uint64_t index = blocks.first; !error && index < blocks.end; index++) {
-        if ((index = next_data_block(file, index)) >= blocks.end)
+        if ((index = next_data_block(file, parity, index)) >= blocks.end)
             break;
-        error = is_cancelled(cancel) ? -EINTR : compute_entry(file, index, buffer, &entry);
+        error = is_cancelled(cancel) ? -EINTR : compute_entry(file, parity, index, buffer, &entry);
         if (!error && !table)
             *file_csum += csum_term(index, entry.csum);
         else if (!error && !(error = table_trim(table)))
@@ -53,6 +61,12 @@ int rebuild_range(struct file *file, struct range range, struct table *table, ui
     }
     free(buffer);
     return error;
+}
+
+int rebuild_range(struct file *file, struct range range, struct table *table, uint64_t *file_csum,
+                  const struct cancel *cancel)
+{
+    return compute_range(file, NULL, range, table, file_csum, cancel);
 }
 
 int rebuild_total(struct file *file, const struct ranges *ranges, struct table_totals *totals)
@@ -81,7 +95,7 @@ static int salvage_range(struct file *file, struct range range, struct table *ta
     int error = 0;
 
     for (uint64_t index = blocks.first; !error && index < blocks.end;) {
-        index = min_u64(next_data_block(file, index), table_next(old, index));
+        index = min_u64(next_data_block(file, NULL, index), table_next(old, index));
         if (index >= blocks.end)
             break;
 
@@ -103,7 +117,13 @@ static struct range gap_at(const struct ranges *intents, unsigned index)
                           index < intents->count ? intents->at[index].start : RANGE_ENDLESS};
 }
 
-static int rebuild(struct file *file, bool salvage, bool scratch)
+/* Where a new table's entries come from. */
+struct source {
+    bool salvage; /* from the old one, where that can be read */
+    struct parity_reader *parity;
+};
+
+static int rebuild(struct file *file, struct source source, bool scratch)
 {
     const struct file_state *state = file->state;
     struct table_params params = table_params_of(file, &state->seen);
@@ -117,8 +137,9 @@ static int rebuild(struct file *file, bool salvage, bool scratch)
         struct range gap = gap_at(&state->record.intents, i);
 
         if (gap.start < gap.end)
-            error = salvage ? salvage_range(file, gap, table, &file_csum)
-                            : rebuild_range(file, gap, table, &file_csum, NULL);
+            error = source.salvage
+                        ? salvage_range(file, gap, table, &file_csum)
+                        : compute_range(file, source.parity, gap, table, &file_csum, NULL);
     }
     if (!error)
         error = file_csum == state->record.file_csum ? table_trim_draft(table) : -EBADMSG;
@@ -134,15 +155,28 @@ static int rebuild(struct file *file, bool salvage, bool scratch)
 
 int rebuild_bad_pages(struct file *file)
 {
-    return rebuild(file, true, false);
+    return rebuild(file, (struct source){.salvage = true}, false);
 }
 
-static int rebuild_somewhere(struct file *file, bool salvage)
+static int rebuild_somewhere(struct file *file, struct source source)
 {
-    int error = cache_is_writable(file->cache) ? rebuild(file, salvage, false) : -EROFS;
+    int error = cache_is_writable(file->cache) ? rebuild(file, source, false) : -EROFS;
 
     /* A full disk must not keep the content from being read. */
-    return error && error != -EBADMSG && error != -EIO ? rebuild(file, salvage, true) : error;
+    return error && error != -EBADMSG && error != -EIO ? rebuild(file, source, true) : error;
+}
+
+/* For a file that is damaged too. error is what is returned if it has no parity. */
+static int rebuild_with_parity(struct file *file, int error)
+{
+    struct parity_reader parity;
+    int result = file->state->record.parity.percent ? parity_reader_open(&parity, file) : -ENODATA;
+
+    if (result)
+        return result == -ENODATA ? error : result;
+    result = rebuild_somewhere(file, (struct source){.parity = &parity});
+    parity_reader_close(&parity);
+    return result == -EBADMSG ? error : result;
 }
 
 static int add_up_table(struct file *file)
@@ -174,9 +208,11 @@ int rebuild_check_table(struct file *file)
     if (error != -EBADMSG)
         return error;
     if (state->table)
-        error = rebuild_somewhere(file, true);
+        error = rebuild_somewhere(file, (struct source){.salvage = true});
     if (error == -EBADMSG)
-        error = rebuild_somewhere(file, false);
+        error = rebuild_somewhere(file, (struct source){0});
+    if (error == -EBADMSG || error == -EIO)
+        error = rebuild_with_parity(file, error);
     if (!error && file->cache->options.mounted)
         log_notice("%s: its block table was lost or damaged, and is rebuilt",
                    io_path(file->content.inode.fd).text);

@@ -2,14 +2,14 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/io.h"
-#include "cache/intent.h"
+#include "cache/backlog.h"
+#include "cache/heal.h"
 #include "cache/learn.h"
 #include "cache/load.h"
 #include "cache/read.h"
 #include "cache/rebuild.h"
+#include "cache/rewrite.h"
 #include "cache/writeback.h"
 #include "store/direct.h"
 
@@ -21,12 +21,14 @@ struct file_repair {
     uint8_t *copy, *present;
     struct direct_reader direct;
     struct learner *learner; /* NULL if the file's table tells which blocks are right */
+    struct healer *healer;   /* if it combines the copy with parity; a block is then a shard */
     struct repair_outcome outcome;
 };
 
 static void free_repair(struct file_repair *repair)
 {
     learner_free(repair->learner);
+    healer_free(repair->healer);
     direct_close(&repair->direct);
     free(repair->copy);
     free(repair);
@@ -44,12 +46,15 @@ static int set_up(struct file_repair *repair, const struct repair_request *reque
         error = (repair->learner = learner_new(file, request)) ? 0 : -ENOMEM;
     if (error || (by_record && !state_is_protected(file->state)))
         return error ? error : -ENODATA;
+    if (request->with_parity &&
+        (error = repair->learner ? -ENODATA : healer_new(&repair->healer, file, !request->dry_run)))
+        return error;
     repair->generation = file->state->generation;
     repair->size = by_record ? file->state->size : request->copy_size;
-    repair->block_bytes = block_bytes(file);
-    if (!(repair->copy = aligned_alloc(DIRECT_ALIGN, 2 * repair->block_bytes)))
+    repair->block_bytes = repair->healer ? healer_shard_bytes(repair->healer) : block_bytes(file);
+    if (!(repair->copy = aligned_alloc(DIRECT_ALIGN, 2 * block_bytes(file))))
         return -ENOMEM;
-    repair->present = repair->copy + repair->block_bytes;
+    repair->present = repair->copy + block_bytes(file);
     return 0;
 }
 
@@ -71,16 +76,6 @@ int file_repair_begin(struct file_repair **out, struct file *file,
     else
         *out = repair;
     return error;
-}
-
-/* A repair is no modification, so mtime goes back after each step of it. */
-static int restore_mtime(struct file *file, int error)
-{
-    struct timespec times[2] = {{0, UTIME_OMIT}, file->state->rightful_mtime};
-    int restored = io_result(futimens(file->content.inode.fd, times));
-
-    load_note_own_change(file);
-    return error ? error : restored;
 }
 
 static int repair_block(struct file_repair *repair, uint64_t index, size_t length)
@@ -113,11 +108,14 @@ static int repair_block(struct file_repair *repair, uint64_t index, size_t lengt
         return result;
 
     /* The content only comes closer to the table, so no range needs a write intent. */
-    if ((result = intent_begin_mtime_change(file)))
+    struct rewrite rewrite;
+    state_note_new_pages(file->machine, (struct range){change.offset, change.offset + length});
+    backlog_note_change(file);
+    if ((result = rewrite_begin(&rewrite, file)))
         return result;
-    result = content_write(&file->content, &change, repair->copy);
+    result = content_write(&rewrite.content, &change, repair->copy);
     repair->outcome.blocks_written += !result;
-    return restore_mtime(file, result);
+    return rewrite_end(&rewrite, result);
 }
 
 /* Exclusive. */
@@ -137,7 +135,9 @@ static int take_block(struct file_repair *repair, uint64_t index, size_t length)
 {
     pthread_rwlock_wrlock(&repair->file->lock);
     int error = check_unchanged(repair);
-    if (!error)
+    if (!error && repair->healer)
+        error = healer_offer(repair->healer, index * repair->block_bytes, repair->copy, length);
+    else if (!error)
         error = repair->learner ? learner_take(repair->learner, index, repair->copy, length)
                                 : repair_block(repair, index, length);
     pthread_rwlock_unlock(&repair->file->lock);
@@ -165,42 +165,20 @@ int file_repair_feed(struct file_repair *repair, uint64_t offset, const void *da
     return error;
 }
 
-static int restore_size(struct file *file)
-{
-    uint64_t size = file->state->size, actual = content_size(&file->content, &file->state->seen);
-    struct table_totals missing = {0};
-
-    if (content_stored_size(&file->content, size) == (uint64_t)file->state->seen.st_size)
-        return 0;
-
-    int error = table_total(file->state->table, blocks_of(file, (struct range){actual, size}, size),
-                            &missing);
-    /* A file stays short for as long as data is missing from its end. */
-    if (error < 0 || missing.file_csum)
-        return error < 0 ? error : 0;
-    if ((error = intent_begin_mtime_change(file)))
-        return error;
-    return restore_mtime(file, content_resize(&file->content, actual, size));
-}
-
-static int restore_size_and_mtime(struct file *file)
-{
-    int error = restore_size(file);
-
-    if (error || record_mtime_matches(file->state->rightful_mtime, file->state->seen.st_mtim))
-        return error;
-    return restore_mtime(file, intent_begin_mtime_change(file));
-}
-
 int file_repair_end(struct file_repair *repair, struct repair_outcome *outcome)
 {
     struct file *file = repair->file;
 
     pthread_rwlock_wrlock(&file->lock);
     int error = check_unchanged(repair);
+    if (!error && repair->healer) {
+        error = healer_use_offers(repair->healer);
+        repair->outcome.blocks_written = healer_blocks_written(repair->healer);
+        repair->outcome.right_bytes = healer_right_bytes(repair->healer);
+    }
     repair->outcome.learnt = !error && repair->learner && learner_is_right(repair->learner);
     if (!error && !repair->dry_run && !repair->learner)
-        error = restore_size_and_mtime(file);
+        error = rewrite_size_and_mtime(file);
     else if (repair->outcome.learnt && !repair->dry_run)
         error = learner_install(repair->learner);
     pthread_rwlock_unlock(&file->lock);

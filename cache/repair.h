@@ -14,6 +14,7 @@
 
 struct repair_request {
     bool dry_run;          /* changes nothing */
+    bool with_parity;      /* the copy only makes up what parity lacks; -ENODATA without any */
     struct claim expected; /* if it has algs, this says what the file should be, not its record */
     uint64_t copy_size;    /* counts only with expected */
 };

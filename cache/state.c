@@ -143,6 +143,7 @@ void state_load_record(struct state_machine *machine, const struct stat *st,
     next_generation(state);
     state->table_state = TABLE_UNCHECKED;
     state->record = *record;
+    state->former_stamp = 0;
     state->rightful_mtime = st->st_mtim;
     if (record->intents.count) {
         enter_unclean(machine);
@@ -206,6 +207,27 @@ void state_note_write(struct state_machine *machine, uint64_t size)
     enter(machine, STATE_VALID);
 }
 
+void state_note_new_pages(struct state_machine *machine, struct range range)
+{
+    struct file_state *state = &machine->state;
+
+    if (state->record.parity.stamp) {
+        state->former_stamp = state->record.parity.stamp;
+        state->record.parity.stamp = 0;
+        state->rewritten.count = 0;
+    }
+    /* A cut rewrites the page before it. */
+    range.start -= range.start != 0;
+    if (state->former_stamp)
+        ranges_add_widening(&state->rewritten, range);
+}
+
+void state_set_parity(struct state_machine *machine, const struct parity_link *link)
+{
+    machine->state.record.parity = *link;
+    machine->state.former_stamp = 0;
+}
+
 void state_note_entries(struct state_machine *machine, uint64_t csum_change)
 {
     assert(machine->state.is == STATE_VALID);
@@ -251,6 +273,7 @@ static void start_record(struct state_machine *machine, const struct record *rec
     assert(state->is != STATE_UNLOADED && state->table_state == TABLE_GOOD);
     next_generation(state);
     state->record = *record;
+    state->former_stamp = 0;
     state->record.mtime = state->seen.st_mtim;
     state->size = record->size;
     enter(machine, STATE_VALID);
@@ -264,10 +287,14 @@ void state_restart(struct state_machine *machine, uint64_t size, unsigned block_
 
 void state_adopt(struct state_machine *machine, uint64_t size, uint64_t file_csum)
 {
-    unsigned block_shift = machine->state.record.block_shift;
+    const struct record *old = &machine->state.record;
 
     start_record(machine, &(struct record){
-                              .block_shift = block_shift, .size = size, .file_csum = file_csum});
+                              .block_shift = old->block_shift,
+                              .size = size,
+                              .file_csum = file_csum,
+                              .parity = {.percent = old->parity.percent, .id = old->parity.id},
+                          });
 }
 
 void state_discard_record(struct state_machine *machine)

@@ -85,6 +85,11 @@ struct file_state {
 
     unsigned present_algs;
     struct digests present;
+
+    /* While the record's parity stamp is 0: the one before, if known, and what has changed since.
+     */
+    uint64_t former_stamp;
+    struct ranges rewritten;
 };
 
 struct state_machine;
@@ -132,6 +137,12 @@ void state_compared(struct state_machine *machine, bool same);
 /* A VALID file's content was written, and its entries are to follow. */
 void state_note_write(struct state_machine *machine, uint64_t size);
 
+/* Other cipher pages are about to hold this range, whether or not its content changes. */
+void state_note_new_pages(struct state_machine *machine, struct range range);
+
+/* The record is to name this parity file, or none. */
+void state_set_parity(struct state_machine *machine, const struct parity_link *link);
+
 /* Entries of a VALID file have changed, which adds this to the file csum. */
 void state_note_entries(struct state_machine *machine, uint64_t csum_change);
 
@@ -145,7 +156,10 @@ void state_mark_unclean(struct state_machine *machine, const struct ranges *inte
 /* Those entries have been computed anew, and all of them add up to file_csum. */
 void state_recovered(struct state_machine *machine, uint64_t file_csum);
 
-/* These follow state_set_table. The first is for an empty table, the second for a full one. */
+/*
+ * These follow state_set_table. The first is for an empty table. The second is for a full one, and
+ * keeps the parity file, each of whose groups says for itself whether it still holds.
+ */
 void state_restart(struct state_machine *machine, uint64_t size, unsigned block_shift,
                    bool partial);
 void state_adopt(struct state_machine *machine, uint64_t size, uint64_t file_csum);

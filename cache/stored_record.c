@@ -16,7 +16,8 @@ struct stored_record {
     bool external;
     struct object_id table_id;
     uint64_t synced_table_serial;
-    struct table *retired; /* replaced, but still named by the stored record */
+    struct table *retired;                    /* replaced, but still named by the stored record */
+    struct parity_link parity, newest_parity; /* the stored record's, and the last one linked */
     enum {
         XATTRS_POSSIBLE,
         XATTRS_ABSENT,
@@ -30,11 +31,60 @@ struct stored_record *stored_new(void)
     return calloc(1, sizeof(struct stored_record));
 }
 
-void stored_free(struct stored_record *stored, bool discard)
+/* Where the inode's number lies in a parity file's id. */
+#define AT_OWNER 8
+
+int stored_new_parity_id(const struct file *file, struct object_id *id)
 {
-    if (stored)
-        table_free(stored->retired, discard);
-    free(stored);
+    store_le(id->bytes + AT_OWNER, file->number, 8);
+    return keys_random(id->bytes, AT_OWNER);
+}
+
+bool stored_owns_parity(const struct file *file, const struct parity_link *link)
+{
+    return link->percent && load_le(link->id.bytes + AT_OWNER, 8) == file->number;
+}
+
+static bool is_same_parity(const struct parity_link *link, const struct parity_link *other)
+{
+    return link->percent && other->percent && memcmp(&link->id, &other->id, sizeof(link->id)) == 0;
+}
+
+/* Deletes the parity file of *link, unless it is kept's too. What stays is an orphan for a scan. */
+static void drop_parity(const struct file *file, struct parity_link *link,
+                        const struct parity_link *kept)
+{
+    if (stored_owns_parity(file, link) && !is_same_parity(link, kept) &&
+        cache_is_writable(file->cache))
+        meta_object_remove(file->cache->volume, OBJECT_PARITY, &link->id);
+    *link = (struct parity_link){0};
+}
+
+static void drop_all_parity_but(const struct file *file, const struct parity_link *kept)
+{
+    drop_parity(file, &file->stored->newest_parity, kept);
+    drop_parity(file, &file->stored->parity, kept);
+}
+
+void stored_link_parity(struct file *file, const struct parity_link *link)
+{
+    struct stored_record *stored = file->stored;
+
+    if (!is_same_parity(&stored->newest_parity, link))
+        drop_parity(file, &stored->newest_parity, &stored->parity);
+    stored->newest_parity = link->percent ? *link : (struct parity_link){0};
+    state_set_parity(file->machine, &stored->newest_parity);
+    /* A commit that is under way has not synced it. */
+    stored->epoch++;
+}
+
+void stored_free(struct file *file, bool discard)
+{
+    if (file->stored)
+        table_free(file->stored->retired, discard);
+    if (file->stored && discard)
+        drop_all_parity_but(file, &(struct parity_link){0});
+    free(file->stored);
 }
 
 void stored_note_loaded(struct file *file, const struct record *record, uint64_t fingerprint)
@@ -48,6 +98,7 @@ void stored_note_loaded(struct file *file, const struct record *record, uint64_t
         .fingerprint = fingerprint,
         .external = record->external,
         .table_id = record->table_id,
+        .parity = record->parity,
         .synced_table_serial = table ? table_file_serial(table) : 0,
         .epoch = stored->epoch + 1,
     };
@@ -200,6 +251,8 @@ static int write_record(struct file *file, struct record *record, bool external)
     stored->fingerprint = fingerprint;
     stored->external = record->external;
     stored->table_id = record->table_id;
+    drop_all_parity_but(file, &record->parity);
+    stored->parity = record->parity;
     if (own_table) {
         table_free(stored->retired, true);
         stored->retired = NULL;
@@ -234,6 +287,7 @@ int stored_remove(struct file *file)
         if (error || (error = writeback_sync(file)))
             return error;
         table_free(stored->retired, true);
+        drop_all_parity_but(file, &(struct parity_link){0});
         *stored = (struct stored_record){.xattrs = XATTRS_ABSENT, .epoch = stored->epoch};
     }
     stored->epoch++;

@@ -1,6 +1,7 @@
 /*
- * What the backing file holds of a file's digests: the record, the table that it names, and the
- * user.ALG attributes. When they may be written is for intent.c to say. All calls are exclusive.
+ * What the backing file holds of a file's digests: the record, the table and the parity file that
+ * it names, and the user.ALG attributes. When they may be written is for intent.c to say. All calls
+ * are exclusive.
  */
 #ifndef SUMFS_CACHE_STORED_RECORD_H
 #define SUMFS_CACHE_STORED_RECORD_H
@@ -10,10 +11,9 @@
 /* The error when the file's own attributes leave no room, as opposed to a full disk. */
 #define STORED_NO_ROOM (-E2BIG)
 
-/* Returns NULL when out of memory. The second accepts NULL, and treats tables as table_free does.
- */
+/* Returns NULL when out of memory. With discard, the second deletes what is the file's own. */
 struct stored_record *stored_new(void);
-void stored_free(struct stored_record *stored, bool discard);
+void stored_free(struct file *file, bool discard);
 
 /* The backing file has this record, whose table is now the file's. */
 void stored_note_loaded(struct file *file, const struct record *record, uint64_t fingerprint);
@@ -48,6 +48,16 @@ void stored_next_epoch(struct stored_record *stored);
 
 /* Takes a table that was replaced, and deletes it once no stored record names it. Accepts NULL. */
 void stored_retire_table(struct stored_record *stored, struct table *table);
+
+/*
+ * A parity file's id ends in the number of the inode that it was made for. A copy of that inode may
+ * heal from it, but neither changes nor deletes it.
+ */
+int stored_new_parity_id(const struct file *file, struct object_id *id);
+bool stored_owns_parity(const struct file *file, const struct parity_link *link);
+
+/* Gives the record this parity file, or none. The old one goes once no stored record names it. */
+void stored_link_parity(struct file *file, const struct parity_link *link);
 
 /* Writes the table's pages out; the second also syncs them. */
 int stored_flush_table(struct file *file);

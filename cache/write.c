@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "cache/backlog.h"
 #include "cache/edit.h"
 #include "cache/index.h"
 #include "cache/intent.h"
@@ -170,6 +171,8 @@ static ssize_t run_edit(struct file *file, struct edit *edit, const struct write
 
     /* Change the backing file. */
     if (needed && !error) {
+        state_note_new_pages(file->machine, edit_intent(edit));
+        backlog_note_change(file);
         outcome = change_backing_file(file, edit);
         error = outcome.error;
     }

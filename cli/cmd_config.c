@@ -37,8 +37,9 @@ static int change_mounted(const struct scrub_location *location, const char *pat
                   path);
     else if (error)
         log_error("cannot change the settings of %s: %s", path, config_strerror(error));
-    else
-        log_notice("stored; the running mount keeps its settings until it is mounted again");
+    else if (change->keys & ~CONFIG_KEY_BIT(CONFIG_PARITY))
+        log_notice("stored; the running mount keeps its settings%s until it is mounted again",
+                   change->keys & CONFIG_KEY_BIT(CONFIG_PARITY) ? ", but for parity," : "");
     return error;
 }
 
@@ -99,7 +100,6 @@ static int configure(struct config_source *source, const char *path,
         return error;
     if (location->kind == TARGET_BARE)
         log_notice("%s is in no sumfs volume; these are the defaults", path);
-    config_warn_of_unsupported(&config);
     if (json)
         print_json(&config);
     else if (!change->keys)
@@ -147,6 +147,6 @@ const struct command command_config = {
         "\nSettings:\n"
         "  hash=ALG[:ALG...]  digests computed unasked, as the mount option (default: sha1)\n"
         "  block_size=SIZE    a power of two from 4K to 1M (default: 64K)\n"
-        "  parity=N%          from 0% to 50% (default: 0%); stored, but not yet computed\n",
+        "  parity=N%          space for healing, from 0% to 50% (default: 0%); scan builds it\n",
     .run = run,
 };

@@ -156,7 +156,6 @@ static int serve(const struct mount_request *request, int ready_fd)
 
     struct config config = volume->config;
     config_apply(&config, &options->settings);
-    config_warn_of_unsupported(&config);
 
     struct fs_options serving = options->fs;
     serving.algs = config_algs(&config);

@@ -7,11 +7,11 @@ static int run(int argc, char **argv)
 
 const struct command command_repair = {
     .name = "repair",
-    .usage =
-        "PATH --from COPY [--dry-run] [OPTION...]\nDIR --from COPY --manifest FILE [OPTION...]",
-    .summary = "Repair damaged blocks from a second copy",
+    .usage = "PATH... [--dry-run] [OPTION...]\nPATH --from COPY [--dry-run] [OPTION...]\n"
+             "DIR --from COPY --manifest FILE [OPTION...]",
+    .summary = "Repair damaged blocks from parity, or from a second copy",
     .options =
-        "  --from COPY        the other copy of the file or tree; it is only read\n"
+        "  --from COPY        a copy of the file or tree, for what parity lacks; it is only read\n"
         "  --dry-run          say what would be repaired, and change nothing\n" TREE_MANIFEST_HELP
             TREE_CHOICES_HELP TREE_READING_HELP TREE_OPTIONS_HELP,
     .run = run,

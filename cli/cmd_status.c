@@ -39,6 +39,7 @@ static json_t *describe(int fd, const struct control_status *status)
 {
     const struct batcher_status *batcher = &status->batcher;
     json_t *facts = json_object();
+    struct control_parity parity = {0};
 
     json_object_set_new(facts, "backing", json_name(status->backing));
     json_object_set_new(facts, "pid", json_integer(status->pid));
@@ -53,6 +54,11 @@ static json_t *describe(int fd, const struct control_status *status)
     json_object_set_new(facts, "cpu_bytes", json_integer((json_int_t)batcher->cpu_bytes));
     json_object_set_new(facts, "gpu_cipher_bytes",
                         json_integer((json_int_t)batcher->gpu_cipher_bytes));
+    /* A daemon of release 1 has no parity. */
+    control_get_parity(fd, status, false, &parity);
+    json_object_set_new(facts, "gpu_parity_bytes", json_integer((json_int_t)parity.gpu_bytes));
+    json_object_set_new(facts, "parity_queue_files", json_integer((json_int_t)parity.left.files));
+    json_object_set_new(facts, "parity_queue_bytes", json_integer((json_int_t)parity.left.bytes));
     json_object_set_new(facts, "damaged", list_damaged(fd, status->damaged_count));
     return facts;
 }

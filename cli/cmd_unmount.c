@@ -1,13 +1,16 @@
 /* sumfs unmount: unmounts, and waits for the daemon's last commit. */
 #include <getopt.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/util.h"
 #include "cli/cli.h"
+#include "cli/progress.h"
 #include "fs/mountpoint.h"
 
 /*
@@ -18,6 +21,9 @@
 
 /* Everything was synced before, so a daemon that stays this long is worth a word. */
 #define EXIT_WAIT_MS 60000
+
+#define PROGRESS_DELAY_NS (250 * MILLISECOND_NS)
+#define PROGRESS_LINE_PERIOD_NS (10 * SECOND_NS)
 
 struct daemon_watch {
     struct control_status status;
@@ -91,6 +97,32 @@ static int await_daemon(const struct daemon_watch *daemon)
     return EXIT_ERROR;
 }
 
+/* Files that are closed later, the daemon finishes before it exits. */
+static void finish_parity(int fd, const struct control_status *status)
+{
+    uint64_t start_ns = clock_now_ns(), due_ns = start_ns + PROGRESS_DELAY_NS;
+    bool terminal = isatty(STDERR_FILENO), shown = false;
+    struct control_parity parity;
+
+    /* It hastens only once, so that a busy mount cannot keep it waiting for ever. */
+    for (uint64_t most_files = UINT64_MAX;
+         control_get_parity(fd, status, most_files == UINT64_MAX, &parity) == 0 &&
+         parity.left.files && parity.left.files <= most_files;
+         most_files = parity.left.files) {
+        if (clock_now_ns() >= due_ns) {
+            fprintf(stderr, "sumfs: finishing parity: %" PRIu64 " %s, %s left%s", parity.left.files,
+                    parity.left.files == 1 ? "file" : "files",
+                    progress_size(parity.left.bytes).text,
+                    terminal ? PROGRESS_ERASE_TO_END "\r" : "\n");
+            due_ns = clock_now_ns() + (terminal ? 0 : PROGRESS_LINE_PERIOD_NS);
+            shown = true;
+        }
+        clock_sleep(min_u64((clock_now_ns() - start_ns) / 4 + MILLISECOND_NS, PROGRESS_DELAY_NS));
+    }
+    if (shown && terminal)
+        fputs(PROGRESS_ERASE_TO_END, stderr);
+}
+
 static int unmount_live(const char *point)
 {
     struct daemon_watch daemon;
@@ -102,6 +134,7 @@ static int unmount_live(const char *point)
     daemon.pid_fd = io_result(pidfd_open(daemon.status.pid, 0));
     daemon.shutdown_fd = mountpoint_watch_shutdown(fd);
     daemon.sync_error = control_sync(fd);
+    finish_parity(fd, &daemon.status);
     close(fd);
     if (daemon.pid_fd < 0)
         log_errno(daemon.pid_fd, "cannot watch the daemon of %s (process %d)", point,
@@ -140,6 +173,6 @@ static int run(int argc, char **argv)
 const struct command command_unmount = {
     .name = "unmount",
     .usage = "MOUNTPOINT",
-    .summary = "Unmount, and return once every digest is stored",
+    .summary = "Unmount, and return once every digest and all parity is stored",
     .run = run,
 };

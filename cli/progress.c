@@ -11,7 +11,6 @@
 #include "scrub/size_estimate.h"
 
 #define REDRAW_NS (200 * MILLISECOND_NS)
-#define ERASE_TO_END "\033[K"
 
 struct progress {
     struct scrub_ctx *ctx;
@@ -68,7 +67,8 @@ static void draw(struct progress *progress)
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     flockfile(stderr);
     /* A line that wrapped could not be drawn over. */
-    fprintf(stderr, "%.*s" ERASE_TO_END "\r", window.ws_col ? window.ws_col - 1 : 79, line);
+    fprintf(stderr, "%.*s" PROGRESS_ERASE_TO_END "\r", window.ws_col ? window.ws_col - 1 : 79,
+            line);
     progress->drawn = true;
     funlockfile(stderr);
 }
@@ -125,7 +125,7 @@ void progress_lock_and_hide(struct progress *progress)
         return;
     flockfile(stderr);
     if (progress->drawn)
-        fputs(ERASE_TO_END, stderr);
+        fputs(PROGRESS_ERASE_TO_END, stderr);
     progress->drawn = false;
 }
 

@@ -4,6 +4,8 @@
 
 #include "scrub/scrub.h"
 
+#define PROGRESS_ERASE_TO_END "\033[K"
+
 struct progress;
 
 /* Returns NULL unless standard error is a terminal. The others accept that. */

@@ -108,6 +108,9 @@ static void print_json(const struct plan *plan, const char *path, const struct f
         json_object_set_new(line, action_key_of(plan), json_true());
     if (result->record_damaged)
         json_object_set_new(line, "record_damaged", json_true());
+    if ((plan->task == TASK_VERIFY || plan->task == TASK_REPAIR) && !result->error &&
+        (result->status == STATUS_CORRUPT || result->status == STATUS_UNREADABLE))
+        json_object_set_new(line, "repairable", json_boolean(result->repairable));
     if (alg >= 0) {
         digest_hex(&result->digests, alg, hex);
         json_object_set_new(line, digest_name(alg), json_string(hex));
@@ -182,6 +185,8 @@ static void explain(const struct plan *plan, const char *path, const struct file
         log_warning("%s differs from %s. If it is damaged, run `sumfs repair`; if it was edited, "
                     "or that digest is wrong, `sumfs accept`",
                     path, claim_texts[result->contradicts]);
+    else if (result->repairable && plan->task == TASK_VERIFY)
+        log_notice("%s can be healed from its parity: run `sumfs repair`", path);
     else if (result->ambiguous)
         log_warning("the listed name '%s' is ambiguous: no file is spelled so, and other spellings "
                     "fit several files or several lines",
@@ -253,6 +258,7 @@ static void print_json_summary(const struct plan *plan, const struct totals *tot
         set_count(summary, "bad_lines", manifest_index_bad_lines(plan->list));
     set_count(summary, "bytes_read", totals->bytes_read);
     set_count(summary, "gpu_bytes", totals->work.gpu_bytes);
+    set_count(summary, "gpu_parity_bytes", totals->work.gpu_parity_bytes);
     set_count(summary, "cpu_bytes", totals->work.cpu_bytes);
     json_object_set_new(summary, "backend", json_string(backend_name(totals->work.backend)));
     json_object_set_new(summary, "interrupted", json_boolean(interrupt_signal()));
@@ -275,7 +281,7 @@ static void print_text_summary(const struct plan *plan, const struct totals *tot
                     status_name(status));
     print_count(totals->not_read, "already recorded and not read");
     if (action_of(plan))
-        print_count(totals->altered, action_of(plan));
+        print_count(totals->altered - totals->statuses[STATUS_HEALED], action_of(plan));
     print_count(totals->skipped, "skipped");
     print_count(totals->errors, totals->errors == 1 ? "error" : "errors");
     if (plan->task != TASK_FORGET)

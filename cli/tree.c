@@ -91,8 +91,9 @@ static int exit_code_of(const struct plan *plan, const struct totals *totals)
         return EXIT_DAMAGE;
     if (totals->errors || interrupt_signal())
         return EXIT_ERROR;
-    return plan->task == TASK_LIST || totals->statuses[STATUS_OK] == totals->files ? 0
-                                                                                   : EXIT_NOTICE;
+
+    uint64_t fine = totals->statuses[STATUS_OK] + totals->statuses[STATUS_HEALED];
+    return plan->task == TASK_LIST || fine == totals->files ? 0 : EXIT_NOTICE;
 }
 
 static int run(struct tree_options *options)

@@ -189,12 +189,10 @@ static const char *check(const struct tree_options *options)
         return "--manifest and --files-from cannot both read standard input";
     if (task == TASK_LIST && (plan->algs & (plan->algs - 1)))
         return "a manifest has one algorithm";
-    if (task == TASK_REPAIR && !plan->copy)
-        return "--from COPY is needed";
     if (task == TASK_COMPARE)
         return plan->path_count > 1 ? "--manifest goes with at most one directory" : NULL;
-    if (task == TASK_REPAIR)
-        return plan->path_count == 1 ? NULL : "exactly one path is needed";
+    if (plan->copy)
+        return plan->path_count == 1 ? NULL : "--from goes with exactly one path";
     if (task == TASK_LIST || task == TASK_FORGET || options->manifest)
         return plan->path_count == 1 ? NULL : "exactly one directory is needed";
     return plan->path_count || plan->files_from ? NULL : "a path is needed";

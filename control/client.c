@@ -40,6 +40,20 @@ int control_sync(int fd)
     return plain_ioctl(fd, CONTROL_SYNC, NULL);
 }
 
+int control_get_parity(int fd, const struct control_status *status, bool hasten,
+                       struct control_parity *parity)
+{
+    struct wire_parity wire;
+
+    /* Asking would put a warning in its log. */
+    if (status->version != CONTROL_VERSION)
+        return -EPROTONOSUPPORT;
+    wire_encode_parity_query(&wire, hasten);
+
+    int error = plain_ioctl(fd, CONTROL_PARITY, &wire);
+    return error ? error : wire_decode_parity(&wire, parity) ? -EPROTO : 0;
+}
+
 int control_check_version(int fd, const struct control_status *status)
 {
     if (status->version == CONTROL_VERSION)

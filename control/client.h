@@ -15,6 +15,10 @@ int control_get_status(int fd, struct control_status *status);
 int control_get_damaged(int fd, uint64_t index, char path[PATH_MAX]);
 int control_sync(int fd);
 
+/* hasten is as for cache_parity_backlog. Gives -EPROTONOSUPPORT for a daemon of another version. */
+int control_get_parity(int fd, const struct control_status *status, bool hasten,
+                       struct control_parity *parity);
+
 /* Call it before any request below. It logs what to do, and gives -EPROTONOSUPPORT. */
 int control_check_version(int fd, const struct control_status *status);
 

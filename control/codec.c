@@ -29,6 +29,8 @@ static const unsigned goals[] = {
     [WIRE_GOAL_SCAN] = PASS_SCAN,
     [WIRE_GOAL_SCAN_CHANGED] = PASS_SCAN_CHANGED,
     [WIRE_GOAL_ACCEPT] = PASS_ACCEPT,
+    [WIRE_GOAL_HEAL] = PASS_HEAL,
+    [WIRE_GOAL_PROTECT] = PASS_PROTECT,
 };
 
 static const unsigned statuses[] = {
@@ -39,6 +41,8 @@ static const unsigned statuses[] = {
     [WIRE_FILE_CHANGED] = STATUS_CHANGED,
     [WIRE_FILE_NEW] = STATUS_NEW,
     [WIRE_FILE_UNVERIFIED] = STATUS_UNVERIFIED,
+    [WIRE_FILE_UNPROTECTED] = STATUS_UNPROTECTED,
+    [WIRE_FILE_HEALED] = STATUS_HEALED,
 };
 
 static const unsigned claim_sources[] = {
@@ -207,7 +211,9 @@ void wire_encode_pass_result(struct wire_pass *wire, const struct pass_result *r
                    .flags = (result->recorded ? WIRE_RESULT_RECORDED : 0) |
                             (result->unexpected ? WIRE_RESULT_UNEXPECTED : 0) |
                             (result->record_damaged ? WIRE_RESULT_RECORD_DAMAGED : 0) |
-                            (result->matches_record ? WIRE_RESULT_MATCHES_RECORD : 0),
+                            (result->matches_record ? WIRE_RESULT_MATCHES_RECORD : 0) |
+                            (result->healed ? WIRE_RESULT_HEALED : 0) |
+                            (result->repairable ? WIRE_RESULT_REPAIRABLE : 0),
                    .contradicts = WIRE_NUMBER(claim_sources, result->contradicts),
                    .size = result->size,
                    .bytes_read = result->bytes_read,
@@ -254,6 +260,8 @@ int wire_decode_pass_result(const struct wire_pass *wire, struct pass_result *re
         .contradicts = claim_sources[from->contradicts],
         .matches_record = from->flags & WIRE_RESULT_MATCHES_RECORD,
         .record_damaged = from->flags & WIRE_RESULT_RECORD_DAMAGED,
+        .healed = from->flags & WIRE_RESULT_HEALED,
+        .repairable = from->flags & WIRE_RESULT_REPAIRABLE,
         .algs = from->digests.algs & DIGEST_ALL,
         .size = from->size,
         .bytes_read = from->bytes_read,
@@ -264,9 +272,11 @@ int wire_decode_pass_result(const struct wire_pass *wire, struct pass_result *re
 
 void wire_encode_repair_begin(struct wire_repair_begin *wire, const struct repair_request *request)
 {
-    *wire = (struct wire_repair_begin){.header.version = CONTROL_VERSION,
-                                       .flags = request->dry_run ? WIRE_REPAIR_DRY_RUN : 0,
-                                       .copy_size = request->copy_size};
+    *wire =
+        (struct wire_repair_begin){.header.version = CONTROL_VERSION,
+                                   .flags = (request->dry_run ? WIRE_REPAIR_DRY_RUN : 0) |
+                                            (request->with_parity ? WIRE_REPAIR_WITH_PARITY : 0),
+                                   .copy_size = request->copy_size};
     encode_digests(&wire->expected, &request->expected.digests, request->expected.algs);
 }
 
@@ -276,10 +286,11 @@ int wire_decode_repair_begin(const struct wire_repair_begin *wire, struct repair
 
     if (error)
         return error;
-    if ((wire->flags & ~WIRE_REPAIR_DRY_RUN) || wire->reserved || wire->copy_size > INT64_MAX ||
+    if ((wire->flags & ~WIRE_REPAIR_FLAGS) || wire->reserved || wire->copy_size > INT64_MAX ||
         (wire->expected.algs & ~DIGEST_ALL))
         return -EINVAL;
     *request = (struct repair_request){.dry_run = wire->flags & WIRE_REPAIR_DRY_RUN,
+                                       .with_parity = wire->flags & WIRE_REPAIR_WITH_PARITY,
                                        .expected.algs = wire->expected.algs,
                                        .copy_size = wire->copy_size};
     return decode_digests(&wire->expected, &request->expected.digests);
@@ -450,4 +461,43 @@ int wire_decode_config_change(const struct wire_config_set *wire, struct config_
     if (error || (error = decode_settings(&wire->settings, change)))
         return error;
     return change->keys ? 0 : -EINVAL;
+}
+
+void wire_encode_parity_query(struct wire_parity *wire, bool hasten)
+{
+    *wire = (struct wire_parity){.header.version = CONTROL_VERSION,
+                                 .flags = hasten ? WIRE_PARITY_HASTEN : 0};
+}
+
+int wire_decode_parity_query(const struct wire_parity *wire, bool *hasten)
+{
+    int error = check_header(&wire->header);
+
+    if (error)
+        return error;
+    if ((wire->flags & ~WIRE_PARITY_HASTEN) || wire->reserved || wire->files_left ||
+        wire->bytes_left || wire->gpu_bytes)
+        return -EINVAL;
+    *hasten = wire->flags & WIRE_PARITY_HASTEN;
+    return 0;
+}
+
+void wire_encode_parity(struct wire_parity *wire, const struct control_parity *parity)
+{
+    *wire = (struct wire_parity){.header.version = CONTROL_VERSION,
+                                 .files_left = parity->left.files,
+                                 .bytes_left = parity->left.bytes,
+                                 .gpu_bytes = parity->gpu_bytes};
+}
+
+int wire_decode_parity(const struct wire_parity *wire, struct control_parity *parity)
+{
+    int error = check_header(&wire->header);
+
+    if (error)
+        return error;
+    if (wire->flags || wire->reserved)
+        return -EINVAL;
+    *parity = (struct control_parity){{wire->files_left, wire->bytes_left}, wire->gpu_bytes};
+    return 0;
 }

@@ -67,4 +67,14 @@ int wire_decode_config(const struct wire_config_get *wire, struct config *config
 void wire_encode_config_change(struct wire_config_set *wire, const struct config_change *change);
 int wire_decode_config_change(const struct wire_config_set *wire, struct config_change *change);
 
+struct control_parity {
+    struct parity_backlog left;
+    uint64_t gpu_bytes; /* encoded or rebuilt there */
+};
+
+void wire_encode_parity_query(struct wire_parity *wire, bool hasten);
+int wire_decode_parity_query(const struct wire_parity *wire, bool *hasten);
+void wire_encode_parity(struct wire_parity *wire, const struct control_parity *parity);
+int wire_decode_parity(const struct wire_parity *wire, struct control_parity *parity);
+
 #endif

@@ -40,6 +40,8 @@ enum wire_goal {
     WIRE_GOAL_SCAN = 5,
     WIRE_GOAL_SCAN_CHANGED = 6,
     WIRE_GOAL_ACCEPT = 7,
+    WIRE_GOAL_HEAL = 8,
+    WIRE_GOAL_PROTECT = 9,
 };
 
 enum wire_file_status {
@@ -50,6 +52,8 @@ enum wire_file_status {
     WIRE_FILE_CHANGED = 4,
     WIRE_FILE_NEW = 5,
     WIRE_FILE_UNVERIFIED = 6,
+    WIRE_FILE_UNPROTECTED = 7,
+    WIRE_FILE_HEALED = 8,
 };
 
 /* Frozen. Strings end in a NUL. */
@@ -102,7 +106,9 @@ struct wire_pass_request {
 #define WIRE_RESULT_UNEXPECTED 2U
 #define WIRE_RESULT_RECORD_DAMAGED 4U
 #define WIRE_RESULT_MATCHES_RECORD 8U
-#define WIRE_RESULT_FLAGS 15U
+#define WIRE_RESULT_HEALED 16U
+#define WIRE_RESULT_REPAIRABLE 32U
+#define WIRE_RESULT_FLAGS 63U
 
 enum wire_claim {
     WIRE_CLAIM_NONE = 0,
@@ -134,6 +140,8 @@ struct wire_pass {
 };
 
 #define WIRE_REPAIR_DRY_RUN 1U
+#define WIRE_REPAIR_WITH_PARITY 2U
+#define WIRE_REPAIR_FLAGS 3U
 
 /* Without it, the first of the two requests below begins a repair with no flag and no digest. */
 struct wire_repair_begin {
@@ -193,6 +201,17 @@ struct wire_config_set {
     struct wire_settings settings;
 };
 
+#define WIRE_PARITY_HASTEN 1U
+
+/* A request has only the header and flags, and a reply no flags. */
+struct wire_parity {
+    struct wire_header header;
+    uint32_t flags;
+    uint32_t reserved;
+    uint64_t files_left, bytes_left;
+    uint64_t gpu_bytes;
+};
+
 /* Holds any request, and then its reply. */
 union wire_message {
     struct wire_status status;
@@ -203,6 +222,7 @@ union wire_message {
     struct wire_repair_end repair_end;
     struct wire_config_get config_get;
     struct wire_config_set config_set;
+    struct wire_parity parity;
 };
 
 /* An ioctl's number holds its size, in only 13 bits on MIPS, PowerPC and SPARC. */
@@ -220,6 +240,7 @@ WIRE_ASSERT_SIZE(wire_repair_feed, 8184);
 WIRE_ASSERT_SIZE(wire_repair_end, 32);
 WIRE_ASSERT_SIZE(wire_config_get, 1584);
 WIRE_ASSERT_SIZE(wire_config_set, 40);
+WIRE_ASSERT_SIZE(wire_parity, 40);
 
 #define CONTROL_TYPE 0xe5
 
@@ -229,6 +250,7 @@ WIRE_ASSERT_SIZE(wire_config_set, 40);
 #define CONTROL_SYNC _IO(CONTROL_TYPE, 3)
 #define CONTROL_CONFIG_GET _IOWR(CONTROL_TYPE, 7, struct wire_config_get)
 #define CONTROL_CONFIG_SET _IOW(CONTROL_TYPE, 8, struct wire_config_set)
+#define CONTROL_PARITY _IOWR(CONTROL_TYPE, 10, struct wire_parity)
 
 /* On a regular file. */
 #define CONTROL_PASS _IOWR(CONTROL_TYPE, 4, struct wire_pass)

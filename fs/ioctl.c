@@ -78,7 +78,29 @@ static int set_config(fuse_req_t req, const struct wire_config_set *wire)
         return io_error();
     if (!is_root_or_mounter(req) && fuse_req_ctx(req)->uid != root.st_uid)
         return -EPERM;
-    return config_store(fs->volume, &change);
+    error = config_store(fs->volume, &change);
+    if (!error && (change.keys & CONFIG_KEY_BIT(CONFIG_PARITY))) {
+        struct config config = {0};
+
+        config_apply(&config, &change);
+        cache_set_parity(fs->cache, &config);
+    }
+    return error;
+}
+
+static int get_parity(fuse_req_t req, struct wire_parity *wire)
+{
+    const struct fs *fs = fs_of(req);
+    struct batcher_status status;
+    bool hasten;
+    int error = wire_decode_parity_query(wire, &hasten);
+
+    if (error)
+        return error;
+    batcher_status(fs->batcher, &status);
+    wire_encode_parity(wire, &(struct control_parity){cache_parity_backlog(fs->cache, hasten),
+                                                      status.gpu_parity_bytes});
+    return 0;
 }
 
 static int check_file(const struct handle *handle)
@@ -117,6 +139,9 @@ static int run_pass(fuse_req_t req, const struct handle *handle, struct wire_pas
         return error;
     /* Or any reader could have a file called corrupt, with a list of their own making. */
     request.keeps_evidence = request.keeps_evidence && check_owner(req, handle) == 0;
+    /* Or a file that was written a moment ago would be called unprotected. */
+    if (request.goal != PASS_LIST && request.goal != PASS_QUERY && request.goal != PASS_COMPARE)
+        file_finish_parity(handle->file, &cancel);
     if ((error = pass_run(handle->file, &request, &cancel, &result)))
         return error;
     if (takes_in && (result.recorded || request.goal == PASS_ACCEPT))
@@ -225,6 +250,8 @@ static int dispatch(fuse_req_t req, struct handle *handle, unsigned command,
         return get_config(req, &message->config_get);
     case CONTROL_CONFIG_SET:
         return set_config(req, &message->config_set);
+    case CONTROL_PARITY:
+        return get_parity(req, &message->parity);
     case CONTROL_PASS:
         return run_pass(req, handle, &message->pass);
     case CONTROL_REPAIR_BEGIN:

@@ -21,6 +21,7 @@ struct parsed_name {
         NAME_BLOCKS,
         NAME_BLOCK_SIZE,
         NAME_VERIFY,
+        NAME_PARITY,
     } kind;
     enum digest_alg alg;
     uint64_t first, last;
@@ -57,6 +58,8 @@ static struct parsed_name parse_name(const char *name)
     if (skip(&name, "sumfs.")) {
         if (strcmp(name, "verify") == 0)
             parsed.kind = NAME_VERIFY;
+        else if (strcmp(name, "parity") == 0)
+            parsed.kind = NAME_PARITY;
         else
             parsed.kind = strcmp(name, "block_size") == 0 ? NAME_BLOCK_SIZE : NAME_RESERVED;
         return parsed;
@@ -171,6 +174,9 @@ static int run_verify(const struct getxattr_ctx *ctx, struct verify_value *verif
     struct pass_request request = {.goal = PASS_VERIFY};
     struct damage_text ranges = {""};
     struct pass_result result;
+
+    file_finish_parity(ctx->file, &ctx->cancel);
+
     int error = pass_run(ctx->file, &request, &ctx->cancel, &result);
 
     if (error)
@@ -202,6 +208,19 @@ static int get_verify(const struct getxattr_ctx *ctx)
     return result;
 }
 
+static int get_parity(const struct getxattr_ctx *ctx)
+{
+    static const char *const names[] = {
+        [PARITY_NONE] = "none", [PARITY_STALE] = "stale", [PARITY_CURRENT] = "current"};
+
+    /* The value may change before it is asked for, so this is the longest. */
+    if (!ctx->capacity)
+        return (int)strlen(names[PARITY_CURRENT]);
+
+    int state = file_parity_state(ctx->file, &ctx->cancel);
+    return state < 0 ? state : copy_value(ctx, names[state]);
+}
+
 int virtual_xattr_get(fuse_req_t req, const struct target *target, const char *name, char *value,
                       size_t capacity)
 {
@@ -225,6 +244,9 @@ int virtual_xattr_get(fuse_req_t req, const struct target *target, const char *n
         break;
     case NAME_VERIFY:
         result = get_verify(&ctx);
+        break;
+    case NAME_PARITY:
+        result = get_parity(&ctx);
         break;
     default:
         result = get_blocks(&ctx, &parsed);

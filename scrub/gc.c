@@ -12,8 +12,9 @@
 #include "scrub/walk.h"
 #include "store/record_xattr.h"
 
-struct table_use {
+struct object_use {
     struct object_id id;
+    uint8_t kind;
     bool named;
 };
 
@@ -25,7 +26,8 @@ struct gc_mount {
 struct gc {
     struct walker walker;
     struct volume *volume;
-    struct table_use *tables; /* sorted */
+    struct object_use *objects; /* sorted */
+    enum object_kind kind;      /* of those being listed */
     size_t count, capacity, named_count;
     int error;
 };
@@ -35,26 +37,32 @@ static int compare_ids(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct object_id));
 }
 
-static struct table_use *find_table(const struct gc *gc, const struct object_id *id)
+static void note_named(struct gc *gc, const struct object_id *id)
 {
-    return bsearch(id, gc->tables, gc->count, sizeof(*gc->tables), compare_ids);
+    struct object_use *object = bsearch(id, gc->objects, gc->count, sizeof(*object), compare_ids);
+
+    if (object && !object->named) {
+        object->named = true;
+        if (++gc->named_count == gc->count)
+            gc->walker.stop = true;
+    }
 }
 
-static int note_table(void *context, const struct object_id *id)
+static int note_object(void *context, const struct object_id *id)
 {
     struct gc *gc = context;
 
     if (gc->count == gc->capacity) {
         size_t capacity = 2 * gc->capacity + 64;
-        struct table_use *larger = reallocarray(gc->tables, capacity, sizeof(*larger));
+        struct object_use *larger = reallocarray(gc->objects, capacity, sizeof(*larger));
 
-        /* A table that there is no room to note is kept. */
+        /* An object that there is no room to note is kept. */
         if (!larger)
             return 0;
-        gc->tables = larger;
+        gc->objects = larger;
         gc->capacity = capacity;
     }
-    gc->tables[gc->count++] = (struct table_use){.id = *id};
+    gc->objects[gc->count++] = (struct object_use){.id = *id, .kind = (uint8_t)gc->kind};
     return 0;
 }
 
@@ -106,13 +114,10 @@ static void read_record(struct walker *walker, void *state, struct folder *folde
     /* That includes a file that has vanished: it may only have moved to where the walk has been. */
     if (error && error != -ENODATA && error != -EBADMSG)
         give_up(walker, path.text, error);
-
-    struct table_use *table = !error && record.external ? find_table(gc, &record.table_id) : NULL;
-    if (table && !table->named) {
-        table->named = true;
-        if (++gc->named_count == gc->count)
-            walker->stop = true;
-    }
+    if (!error && record.external)
+        note_named(gc, &record.table_id);
+    if (!error && record.parity.percent)
+        note_named(gc, &record.parity.id);
 }
 
 int gc_orphans(struct volume *volume, bool cross_mounts)
@@ -125,19 +130,21 @@ int gc_orphans(struct volume *volume, bool cross_mounts)
                    .skip = give_up_on_skip},
         .volume = volume,
     };
-    int error = meta_object_each(volume, OBJECT_TABLE, note_table, &gc);
+    int error = meta_object_each(volume, gc.kind = OBJECT_TABLE, note_object, &gc);
 
+    if (!error)
+        error = meta_object_each(volume, gc.kind = OBJECT_PARITY, note_object, &gc);
     if (!error && gc.count) {
-        qsort(gc.tables, gc.count, sizeof(*gc.tables), compare_ids);
+        qsort(gc.objects, gc.count, sizeof(*gc.objects), compare_ids);
         /* Nested volumes too: a mount of this one gives their files tables here. */
         walk_tree(&gc.walker, &gc, volume->root_fd, (struct tree_path){"", 0});
         for (size_t i = 0; i < gc.count && !gc.error && !error && !interrupt_signal(); i++)
-            if (!gc.tables[i].named)
-                error = meta_object_remove(volume, OBJECT_TABLE, &gc.tables[i].id);
+            if (!gc.objects[i].named)
+                error = meta_object_remove(volume, gc.objects[i].kind, &gc.objects[i].id);
     }
     if (error)
         log_errno(error, "cannot tidy %s/%s", volume->path, VOLUME_META);
-    free(gc.tables);
+    free(gc.objects);
     return error;
 }
 

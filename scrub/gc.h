@@ -6,8 +6,8 @@
 #include "store/volume.h"
 
 /*
- * Removes the tables that no record names, or none if a record cannot be read or the walk skips
- * anything. Every record must have been stored. Logs its failures.
+ * Removes the tables and parity files that no record names, or none if a record cannot be read or
+ * the walk skips anything. Every record must have been stored. Logs its failures.
  */
 int gc_orphans(struct volume *volume, bool cross_mounts);
 

@@ -35,7 +35,8 @@ struct file_result {
     enum skip_reason skipped; /* if set, status means nothing */
     bool altered;             /* it was recorded, repaired, accepted or forgotten, or would be */
     bool record_damaged;
-    bool not_read; /* ok only in that its record is complete */
+    bool repairable; /* parity can heal it */
+    bool not_read;   /* ok only in that its record is complete */
     enum list_verdict verdict;
     bool differs; /* corrupt, because it differs from the list */
     bool newer_than_list;
@@ -69,7 +70,7 @@ struct plan {
     const struct manifest_index *list;
     time_t list_mtime;         /* 0 if it is no regular file */
     struct inode_key own_file; /* the command's input or output, which a walk leaves out */
-    const char *copy;          /* for TASK_REPAIR */
+    const char *copy;          /* for TASK_REPAIR; may be NULL */
 
     /*
      * Called one at a time, in the order of the walk. Files that are ok are left out, unless they

@@ -70,7 +70,7 @@ static bool begin(struct pool *pool, struct scrub_job *job)
     pool->started_bytes += plan->size;
     if (!reads)
         pool->progress_bytes += plan->size;
-    if (reads && !plan->whole_algs && plan->size >= SHARED_BYTES) {
+    if (reads && !plan->whole_algs && !plan->in_order && plan->size >= SHARED_BYTES) {
         pthread_mutex_lock(&pool->resumed.lock);
         list_append(&pool->shared, &job->link);
         pthread_cond_broadcast(&pool->resumed.ready);

@@ -145,12 +145,12 @@ static const char *objection_to(const struct copy_repair *repair, const struct p
     return NULL;
 }
 
-static int run_round(struct copy_repair *repair, const struct pass_result *result,
+static int run_round(struct copy_repair *repair, const struct pass_result *result, bool with_parity,
                      struct repair_outcome *outcome)
 {
     const struct ranges *damage = &result->damage;
-    struct repair_request request = {repair->job->plan->dry_run, expected_of(repair->job, result),
-                                     repair->copy_bytes};
+    struct repair_request request = {repair->job->plan->dry_run, with_parity,
+                                     expected_of(repair->job, result), repair->copy_bytes};
     int error = scrub_file_repair_begin(repair->file, &request);
 
     if (error)
@@ -175,26 +175,54 @@ static bool covers_damage(const struct repair_outcome *outcome, const struct pas
     return damage->count ? outcome->right_bytes >= bytes : outcome->learnt;
 }
 
-/* Returns 1 if the file is repaired or would be, 0 if not, or an error. */
+/* From here on, 1 means that the file is repaired or would be, and 0 that it is not. */
+
+/* That pass also heals what parity can by now. */
+static int verify_again(const struct copy_repair *repair, struct pass_result *result)
+{
+    struct pass_result after;
+    int error = scrub_file_pass(repair->file, repair->job->request, &after);
+
+    if (error)
+        return error;
+    after.bytes_read += result->bytes_read;
+    *result = after;
+    return !status_is_damage(result->status);
+}
+
+/* It comes first, since the copy alone gives an encrypted file pages that parity does not know. */
+static int combine_with_parity(struct copy_repair *repair, struct pass_result *result)
+{
+    struct repair_outcome outcome;
+
+    if (!result->damage.count || expected_of(repair->job, result).algs)
+        return 0;
+
+    int error = run_round(repair, result, true, &outcome);
+    if (error || repair->job->plan->dry_run)
+        return error == -ENODATA ? 0 : error ? error : covers_damage(&outcome, result);
+    repair->blocks_written += outcome.blocks_written;
+    return outcome.blocks_written ? verify_again(repair, result) : 0;
+}
+
 static int run_rounds(struct copy_repair *repair, struct pass_result *result)
 {
+    int repaired = combine_with_parity(repair, result);
+
+    if (repaired)
+        return repaired;
     for (int round = 0; round < MAX_ROUNDS && !objection_to(repair, result); round++) {
         bool located = result->damage.count;
         struct repair_outcome outcome;
-        struct pass_result after;
-        int error = run_round(repair, result, &outcome);
+        int error = run_round(repair, result, false, &outcome);
 
         if (error || repair->job->plan->dry_run)
             return error ? error : covers_damage(&outcome, result);
         repair->blocks_written += outcome.blocks_written;
         if (!located && !outcome.learnt)
             break;
-        if ((error = scrub_file_pass(repair->file, repair->job->request, &after)))
-            return error;
-        after.bytes_read += result->bytes_read;
-        *result = after;
-        if (!status_is_damage(result->status))
-            return 1;
+        if ((repaired = verify_again(repair, result)))
+            return repaired;
         if (located && result->damage.count)
             break;
     }
@@ -251,7 +279,7 @@ static void explain_failure(const struct copy_repair *repair, const struct pass_
         log_error("cannot repair %s from %s: %s", path.text, copy.text, shortcoming);
 }
 
-bool repair_file(const struct repair_job *job, struct pass_result *result)
+static bool repair_from_copy(const struct repair_job *job, struct pass_result *result)
 {
     const struct repair_source *source = job->source;
     struct copy_repair repair = {.job = job, .file = job->file, .copy_fd = -1};
@@ -273,4 +301,19 @@ bool repair_file(const struct repair_job *job, struct pass_result *result)
     free(repair.buffer);
     io_close(repair.copy_fd);
     return repaired == 1;
+}
+
+bool repair_file(const struct repair_job *job, struct pass_result *result)
+{
+    if (job->plan->dry_run && result->repairable)
+        return true;
+    if (job->plan->copy)
+        return repair_from_copy(job, result);
+    log_error("%s %s: %s; name a copy with --from",
+              result->healed ? "healed only part of" : "cannot heal",
+              io_path(job->file->inode.fd).text,
+              expected_of(job, result).algs
+                  ? "it differs from an earlier digest, and parity cannot tell what it was then"
+                  : "it has no current parity, or more damage than that covers");
+    return false;
 }

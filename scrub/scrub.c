@@ -74,7 +74,7 @@ static void visit_sole_operand(struct scrub_ctx *ctx, const char *path)
         visit_operand(ctx, path);
     else if (*resolved.name)
         scrub_worker_fail(&ctx->worker, path, false, -ENOTDIR);
-    else if (plan->task == TASK_REPAIR && !copy->is_tree)
+    else if (plan->copy && !copy->is_tree)
         scrub_worker_fail(&ctx->worker, copy->path, false, -ENOTDIR);
     else
         visit_anchor(ctx, &resolved, path);
@@ -89,10 +89,10 @@ static void visit_all(struct scrub_ctx *ctx)
     if (access("/proc/self/fd", X_OK) < 0) {
         log_errno(io_error(), "/proc must be mounted");
         ctx->errors++;
-    } else if (plan->task == TASK_REPAIR && repair_source_open(&ctx->worker.copy, plan->copy) < 0) {
+    } else if (plan->copy && repair_source_open(&ctx->worker.copy, plan->copy) < 0) {
         ctx->errors++;
-    } else if (plan->path_count && (plan->list || plan->task == TASK_LIST ||
-                                    plan->task == TASK_REPAIR || plan->task == TASK_FORGET)) {
+    } else if (plan->path_count &&
+               (plan->list || plan->task == TASK_LIST || plan->copy || plan->task == TASK_FORGET)) {
         visit_sole_operand(ctx, plan->paths[0]);
     } else {
         for (size_t i = 0; i < plan->path_count; i++)

@@ -72,9 +72,20 @@ static void add_work(struct scrub_targets *targets, const struct batcher_status 
                      const struct batcher_status *before)
 {
     targets->work.gpu_bytes += now->gpu_bytes - before->gpu_bytes;
+    targets->work.gpu_parity_bytes += now->gpu_parity_bytes - before->gpu_parity_bytes;
     targets->work.cpu_bytes += now->cpu_bytes - before->cpu_bytes;
     if (now->gpu_bytes + now->cpu_bytes > before->gpu_bytes + before->cpu_bytes)
         targets->work.backend = now->backend;
+}
+
+/* A mount's status, which is frozen, leaves this out. */
+static void ask_for_parity_work(int mount_fd, const struct control_status *status,
+                                struct batcher_status *work)
+{
+    struct control_parity parity;
+
+    if (control_get_parity(mount_fd, status, false, &parity) == 0)
+        work->gpu_parity_bytes = parity.gpu_bytes;
 }
 
 static void close_target(struct scrub_targets *targets, struct scrub_target *target)
@@ -86,8 +97,10 @@ static void close_target(struct scrub_targets *targets, struct scrub_target *tar
     if (target->kind == TARGET_MOUNT && !target->failed) {
         if (target->writer && (error = control_sync(target->mount_fd)) < 0)
             log_errno(error, "%s could not store its digests", io_path(target->mount_fd).text);
-        if (control_get_status(target->mount_fd, &status) == 0)
+        if (control_get_status(target->mount_fd, &status) == 0) {
+            ask_for_parity_work(target->mount_fd, &status, &status.batcher);
             add_work(targets, &status.batcher, &target->before);
+        }
     }
     targets->failures += error < 0;
     io_close(target->mount_fd);
@@ -174,6 +187,7 @@ static int open_mount(struct scrub_target *target, const struct control_status *
     if (error)
         return error;
     target->before = status->batcher;
+    ask_for_parity_work(target->mount_fd, status, &target->before);
     if (!target->algs)
         target->algs = status->algs;
     if (target->writer && status->read_only) {

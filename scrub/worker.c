@@ -128,14 +128,19 @@ static void take_result(struct job *job, struct pass_result result)
     struct file_result *outcome = &job->slot->result;
     enum task task = job->worker->plan->task;
 
-    outcome->altered = result.recorded || (task == TASK_ACCEPT && result.status == STATUS_OK);
+    outcome->altered = result.recorded || result.healed ||
+                       (task == TASK_ACCEPT &&
+                        (result.status == STATUS_OK || result.status == STATUS_UNPROTECTED));
     outcome->record_damaged = result.record_damaged;
     if (task == TASK_REPAIR && !job->foreign && status_is_damage(result.status))
         outcome->altered = repair(job, &result);
     outcome->verdict = verdict_of(job, &result);
     /* What agrees with the list needs no repair, whether it has a record or not. */
-    outcome->status =
-        task == TASK_REPAIR && outcome->verdict == LIST_MATCHED ? STATUS_OK : result.status;
+    bool speaks_of_parity = result.status == STATUS_UNPROTECTED || result.status == STATUS_HEALED;
+    outcome->status = task == TASK_REPAIR && outcome->verdict == LIST_MATCHED && !speaks_of_parity
+                          ? STATUS_OK
+                          : result.status;
+    outcome->repairable = result.repairable;
     outcome->differs = result.unexpected;
     outcome->newer_than_list = job->pooled.request.may_be_edited;
     outcome->contradicts = result.contradicts;
@@ -178,6 +183,8 @@ static enum pass_goal goal_of(const struct job *job)
         return PASS_LIST;
     case TASK_ACCEPT:
         return PASS_ACCEPT;
+    case TASK_REPAIR:
+        return job->target->writer && !plan->dry_run ? PASS_HEAL : PASS_VERIFY;
     default:
         return plan->quick ? PASS_VERIFY_QUICK : PASS_VERIFY;
     }
@@ -189,9 +196,8 @@ static unsigned algs_of(const struct job *job, enum pass_goal goal)
 
     if (goal == PASS_LIST)
         return asked;
-    return goal == PASS_COMPARE || goal == PASS_VERIFY || goal == PASS_VERIFY_QUICK
-               ? 0
-               : job->target->algs;
+    return goal == PASS_SCAN || goal == PASS_SCAN_CHANGED || goal == PASS_ACCEPT ? job->target->algs
+                                                                                 : 0;
 }
 
 /* Returns 1 if the file needs a pass, 0 if the result is complete, or a negative errno. */

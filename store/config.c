@@ -38,8 +38,10 @@ void config_apply(struct config *config, const struct config_change *change)
     }
     if (change->keys & CONFIG_KEY_BIT(CONFIG_BLOCK_SIZE))
         config->block_shift = change->values.block_shift;
-    if (change->keys & CONFIG_KEY_BIT(CONFIG_PARITY))
+    if (change->keys & CONFIG_KEY_BIT(CONFIG_PARITY)) {
         config->parity_percent = change->values.parity_percent;
+        config->parity_is_given = true;
+    }
 }
 
 unsigned config_algs(const struct config *config)
@@ -446,14 +448,6 @@ void config_log(const char *volume_path, int error, const struct config_warnings
     if (error && !warnings->count)
         log_error("cannot read %s/%s/%s: %s", volume_path, VOLUME_META, META_CONFIG_NAME,
                   config_strerror(error));
-}
-
-void config_warn_of_unsupported(const struct config *config)
-{
-    if (config->parity_percent)
-        log_warning("parity=%u%% is stored, but this version computes no parity yet, and cannot "
-                    "heal damage with it",
-                    config->parity_percent);
 }
 
 /* Returns the length of the new text. A file that cannot be read may list features, so it stays. */

@@ -36,6 +36,7 @@ struct config {
     enum digest_alg algs[DIGEST_ALGS]; /* strong ones, in the user's order, each once */
     unsigned block_shift;
     unsigned parity_percent;
+    bool parity_is_given; /* a file that is lost or garbled is no order to delete all parity */
 };
 
 /* New values for some of the settings. A zeroed one changes nothing. */
@@ -93,9 +94,6 @@ int config_load(const struct volume *volume, struct config *config,
 
 /* Logs what config_load gave: its error, or its warnings. */
 void config_log(const char *volume_path, int error, const struct config_warnings *warnings);
-
-/* Warns of settings that this version stores and does not act on. */
-void config_warn_of_unsupported(const struct config *config);
 
 /* Replaces the file atomically and durably. The volume is a writer's. Logs its failure. */
 int config_store(const struct volume *volume, const struct config_change *change);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "batch/cipher.h"
-#include "store/direct.h"
 
 /* Data for the GPU is read in pieces that stay in a core's own cache. */
 #define PIECE_BYTES (256 * KIB)
@@ -83,7 +82,8 @@ void chunk_plan(struct chunk *chunk, const struct record *record, bool encrypted
     const struct verify_plan *plan = chunk->plan;
     struct reservation *reservation = &chunk->reservation;
     bool strong = plan_blocks(chunk, record) && !plan->on_cpu, whole_on_gpu = chunk->whole_on_gpu;
-    bool to_gpu = whole_on_gpu || (strong && batcher_backend(plan->batcher) == BACKEND_CUDA);
+    bool to_gpu =
+        whole_on_gpu || chunk->extra || (strong && batcher_backend(plan->batcher) == BACKEND_CUDA);
     /* Beside a serial digest, the ring lets other cores take the blocks. */
     bool to_ring = to_gpu || (strong && plan->whole_algs && plan->size > LONG_FILE_BYTES);
 
@@ -103,7 +103,7 @@ void chunk_plan(struct chunk *chunk, const struct record *record, bool encrypted
         reservation->flags = chunk->needs_csums ? RESERVE_OUTPUT : 0;
     } else if (!to_ring) {
         reservation->flags = RESERVE_HERE;
-    } else if (batcher_policy(plan->batcher) != BACKEND_CUDA && !whole_on_gpu) {
+    } else if (batcher_policy(plan->batcher) != BACKEND_CUDA && !whole_on_gpu && !chunk->extra) {
         reservation->flags = RESERVE_OR_HERE;
     }
 }
@@ -176,8 +176,8 @@ static bool read_cipher_pages(struct chunk *chunk, const struct content *content
     uint8_t *stored = batch->input + reservation->start.input_bytes;
     size_t pages = reservation->size.cipher_jobs, length = pages * CIPHER_PAGE_BYTES;
     uint64_t first = chunk->offset / CIPHER_PAYLOAD_BYTES;
-    bool usable = direct_read(content->direct, content->inode.fd, stored, length,
-                              first * CIPHER_PAGE_BYTES) == (ssize_t)length;
+    bool usable =
+        content_read_stored(content, stored, length, first * CIPHER_PAGE_BYTES) == (ssize_t)length;
 
     for (size_t i = 0; usable && i < pages; i++) {
         struct page_message message;
@@ -244,6 +244,14 @@ static int read_data(struct chunk *chunk, const struct content *content)
     return read_piece(chunk, content, data, all_of(chunk)) ? hash_whole_here(chunk, data) : 0;
 }
 
+/* The offset in the backing file that the batch's input was read from. */
+static uint64_t stored_offset_of_input(const struct chunk *chunk, const struct content *content)
+{
+    if (chunk->in_output)
+        return chunk->offset / CIPHER_PAYLOAD_BYTES * CIPHER_PAGE_BYTES;
+    return content->keys.secret ? NO_INPUT : chunk->offset;
+}
+
 int chunk_read(struct chunk *chunk, const struct content *content)
 {
     struct reservation *reservation = &chunk->reservation;
@@ -268,6 +276,8 @@ int chunk_read(struct chunk *chunk, const struct content *content)
         jobs[i].flags |= area;
         reservation->hashed_bytes = chunk->length;
     }
+    if (chunk->extra)
+        chunk->extra->describe(chunk->extra, reservation, stored_offset_of_input(chunk, content));
     return error;
 }
 

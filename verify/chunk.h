@@ -17,6 +17,7 @@ struct chunk {
     const struct verify_plan *plan;
     struct table *table;
     struct wait_group *table_users;
+    struct extra_jobs *extra; /* may be NULL */
     struct blocks blocks;
     uint64_t offset;
     size_t length;

@@ -13,6 +13,8 @@ const char *status_name(enum status status)
         [STATUS_CHANGED] = "changed",
         [STATUS_NEW] = "new",
         [STATUS_UNVERIFIED] = "unverified",
+        [STATUS_UNPROTECTED] = "unprotected",
+        [STATUS_HEALED] = "healed",
     };
 
     return names[status];

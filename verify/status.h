@@ -12,9 +12,11 @@ enum status {
     STATUS_CHANGED,
     STATUS_NEW,
     STATUS_UNVERIFIED,
+    STATUS_UNPROTECTED, /* the content is right, but the parity that it should have is not */
+    STATUS_HEALED,      /* it was damaged, and parity has put it right */
 };
 
-#define STATUSES 7
+#define STATUSES 9
 
 const char *status_name(enum status status);
 

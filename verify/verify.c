@@ -57,6 +57,38 @@ void verify_fail(struct verify *verify, int error)
     pthread_mutex_unlock(&verify->lock);
 }
 
+uint64_t verify_offset(struct verify *verify)
+{
+    pthread_mutex_lock(&verify->lock);
+    uint64_t offset = verify->result.error ? UINT64_MAX : verify->cursor;
+    pthread_mutex_unlock(&verify->lock);
+    return offset;
+}
+
+/* Under the lock. */
+static void move_cursor(struct verify *verify, uint64_t offset, uint64_t *advance)
+{
+    *advance += min_u64(offset, verify->plan.size) - min_u64(verify->cursor, verify->plan.size);
+    verify->cursor = offset;
+}
+
+void verify_skip(struct verify *verify, uint64_t offset, uint64_t *advance)
+{
+    pthread_mutex_lock(&verify->lock);
+    move_cursor(verify, max_u64(offset, verify->cursor), advance);
+    pthread_mutex_unlock(&verify->lock);
+}
+
+bool verify_peek(struct verify *verify, struct verify_result *result)
+{
+    pthread_mutex_lock(&verify->lock);
+    bool idle = !verify->outstanding;
+    if (idle)
+        *result = verify->result;
+    pthread_mutex_unlock(&verify->lock);
+    return idle;
+}
+
 /* Adds what the chunk found to the result, and frees it. */
 static void end_chunk(struct chunk *chunk, int error)
 {
@@ -87,6 +119,8 @@ static void deliver(struct reservation *reservation, const struct batch *batch, 
 {
     struct chunk *chunk = CONTAINER_OF(reservation, struct chunk, reservation);
 
+    if (chunk->extra)
+        chunk->extra->deliver(chunk->extra, reservation, batch);
     end_chunk(chunk, error ? error : chunk_compare(chunk, batch));
 }
 
@@ -102,23 +136,25 @@ static uint64_t skip_holes(const struct verify_plan *plan, const struct verify_s
     return min_u64(index, div_round_up(plan->size, (uint64_t)1 << shift)) << shift;
 }
 
-/* Moves the cursor on, and returns the range of the next chunk, which is empty at the end. */
+/* Moves the cursor on, and returns the range of the next chunk, which is empty if none is due. */
 static struct range next_range(struct verify *verify, const struct verify_source *source,
-                               uint64_t step, uint64_t *advance)
+                               uint64_t step, uint64_t *advance, bool *alone)
 {
     const struct verify_plan *plan = &verify->plan;
 
     pthread_mutex_lock(&verify->lock);
-    uint64_t before = verify->cursor, start = before;
+    uint64_t start = verify->cursor;
     if (start < source->end && plan->sparse && !plan->whole_algs)
         start = skip_holes(plan, source, start);
 
-    bool more = !verify->result.error && start < source->end;
-    verify->cursor = more ? start + step : UINT64_MAX;
-    verify->outstanding += more;
-    *advance += min_u64(verify->cursor, plan->size) - min_u64(before, plan->size);
+    bool ended = verify->result.error || start >= source->end;
+    uint64_t stop = ended ? UINT64_MAX : max_u64(start, min_u64(start + step, source->pause));
+    struct range range = {start, ended ? start : min_u64(stop, source->end)};
+    move_cursor(verify, stop, advance);
+    *alone = !verify->outstanding;
+    verify->outstanding += range.start != range.end;
     pthread_mutex_unlock(&verify->lock);
-    return more ? (struct range){start, min_u64(start + step, source->end)} : (struct range){0};
+    return range;
 }
 
 static bool wants_whole_on_gpu(const struct verify_plan *plan, bool many_files)
@@ -142,7 +178,8 @@ enum verify_progress verify_step(struct verify *verify, const struct verify_sour
         return VERIFY_ISSUED;
     }
 
-    struct range range = next_range(verify, source, step, advance);
+    bool alone;
+    struct range range = next_range(verify, source, step, advance, &alone);
     if (range.start == range.end) {
         free(chunk);
         return VERIFY_ISSUED;
@@ -160,9 +197,13 @@ enum verify_progress verify_step(struct verify *verify, const struct verify_sour
         .whole_on_gpu = whole_on_gpu,
         .whole = &verify->result.whole,
         .whole_xxh3 = verify->whole_xxh3,
+        .extra = source->extra,
     };
     wait_group_add(chunk->table_users);
     chunk_plan(chunk, source->record, source->content->keys.secret != NULL);
+    if (chunk->extra && !chunk->failed)
+        chunk->extra->plan(chunk->extra, &chunk->reservation,
+                           alone && range.end == min_u64(source->pause, source->end));
 
     int error = chunk->failed ? 0 : batcher_reserve(plan->batcher, &chunk->reservation);
     if (error || chunk->failed) {

@@ -8,7 +8,7 @@
 
 #include "base/queue.h"
 #include "base/wait_group.h"
-#include "batch/batcher.h"
+#include "batch/extra_jobs.h"
 #include "store/content.h"
 #include "store/table.h"
 
@@ -27,6 +27,7 @@ struct verify_plan {
     enum verify_comparison comparison;
     unsigned block_algs; /* to be computed for each block, and stored in draft or the table */
     unsigned whole_algs; /* to be computed over the whole file, which keeps chunks in order */
+    bool in_order;       /* one thread at a time reads, even without whole_algs */
     struct table *draft; /* if not NULL, gets every block's entry */
     bool draft_optional; /* a failure to write it does not end the reading */
 };
@@ -39,6 +40,8 @@ struct verify_source {
     uint64_t end;                /* where reading stops, which need not be the planned size */
     struct table *table;         /* may be NULL, and must last until table_users is empty */
     struct wait_group *table_users;
+    uint64_t pause;           /* a block's start that no chunk reaches past, or UINT64_MAX */
+    struct extra_jobs *extra; /* if not NULL, every chunk takes these to the GPU */
 };
 
 struct verify_result {
@@ -55,7 +58,7 @@ struct verify_result {
 enum verify_progress {
     VERIFY_MORE,
     VERIFY_WAITING, /* for the hash state that the last chunk will bring back */
-    VERIFY_ISSUED,  /* there is nothing left to read */
+    VERIFY_ISSUED,  /* there is nothing left to read before the pause */
 };
 
 struct verify;
@@ -65,11 +68,20 @@ struct verify *verify_new(const struct verify_plan *plan);
 
 /*
  * Reads and submits the next chunk, and adds the bytes that it moved on by to *advance. Several
- * threads may call it at once if whole_algs is 0. many_files says that enough other whole-file
- * digests are under way for the GPU to beat the CPU.
+ * threads may call it at once, unless the plan has whole_algs or in_order. many_files says that
+ * enough other whole-file digests are under way for the GPU to beat the CPU.
  */
 enum verify_progress verify_step(struct verify *verify, const struct verify_source *source,
                                  bool many_files, uint64_t *advance);
+
+/* Where the reading goes on, which is UINT64_MAX once it has ended. */
+uint64_t verify_offset(struct verify *verify);
+
+/* Leaves out all before this offset, and adds the bytes that it moved on by to *advance. */
+void verify_skip(struct verify *verify, uint64_t offset, uint64_t *advance);
+
+/* Returns false if a chunk is outstanding. Otherwise it gives what has been found so far. */
+bool verify_peek(struct verify *verify, struct verify_result *result);
 
 /* Ends the reading, unless an earlier error has. */
 void verify_fail(struct verify *verify, int error);

@@ -1,0 +1,281 @@
+#include "cache/heal.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "cache/damage.h"
+#include "cache/intent.h"
+#include "cache/known_damage.h"
+#include "cache/parity_reader.h"
+#include "cache/rewrite.h"
+#include "cache/writeback.h"
+#include "verify/status.h"
+
+/* Offers are used after this many bytes of them, which frees their memory. */
+#define OFFER_BYTES (32 * MIB)
+
+struct healer {
+    struct file *file;
+    struct parity_reader reader;
+    bool writes, found_bad_parity;
+    uint8_t *block; /* the one last rebuilt */
+    struct ranges healed;
+    uint64_t blocks_written;
+
+    struct ranges offered; /* in the selected group, and not yet right */
+    uint64_t unused_offer_bytes, offered_end, offered_block_bytes;
+    bool offers_fell_short;
+};
+
+int healer_new(struct healer **out, struct file *file, bool writes)
+{
+    struct healer *healer = calloc(1, sizeof(*healer));
+    uint8_t *block = aligned_alloc(DIRECT_ALIGN, block_bytes(file));
+    int error = !healer || !block ? -ENOMEM
+                : file->state->table_state != TABLE_GOOD
+                    ? -ENODATA
+                    : parity_reader_open(&healer->reader, file);
+
+    if (error) {
+        free(block);
+        free(healer);
+        return error;
+    }
+    healer->file = file;
+    healer->writes = writes;
+    healer->block = block;
+    *out = healer;
+    return 0;
+}
+
+void healer_free(struct healer *healer)
+{
+    struct damage_text ranges;
+
+    if (!healer)
+        return;
+    if (healer->healed.count && healer->file->cache->options.mounted) {
+        damage_format(&ranges, &healer->healed);
+        log_warning("%s: healed from parity: bytes %s were damaged%s",
+                    io_path(healer->file->content.inode.fd).text, ranges.text,
+                    healer->found_bad_parity ? ", and so is the parity; sumfs scan renews it" : "");
+    }
+    parity_reader_close(&healer->reader);
+    free(healer->block);
+    free(healer);
+}
+
+static struct range range_of(const struct file *file, uint64_t index)
+{
+    uint64_t start = block_start(file, index);
+
+    return (struct range){start, start + block_length(file, index, file->state->size)};
+}
+
+/* What a block needs, beside negative errnos. */
+enum {
+    IS_SOUND,
+    IS_REBUILT
+};
+
+static int rebuild_block(struct healer *healer, uint64_t index)
+{
+    const struct file *file = healer->file;
+    struct content disk = content_on_cpu(&file->content, &healer->reader.direct);
+    size_t length = block_length(file, index, file->state->size);
+    struct entry entry;
+    int error = table_get(file->state->table, one_block(index), &entry);
+
+    if (error < 0)
+        return error;
+
+    ssize_t got = content_read(&disk, healer->block, length, block_start(file, index));
+    bool known = !block_is_unknown(file, index, entry.csum);
+    if (got == (ssize_t)length && (!known || block_csum(healer->block, length) == entry.csum))
+        return IS_SOUND;
+    got = known ? parity_reader_read(&healer->reader, index, healer->block) : -EBADMSG;
+    if (got == -ENOMEM)
+        return -ENOMEM;
+    if (got != (ssize_t)length || !healer->reader.decoder)
+        return -EBADMSG;
+    healer->found_bad_parity |= decoder_found_bad_parity(healer->reader.decoder);
+    return block_csum(healer->block, length) == entry.csum &&
+                   entry_digests_match(&entry, healer->block, length)
+               ? IS_REBUILT
+               : -EBADMSG;
+}
+
+size_t healer_shard_bytes(const struct healer *healer)
+{
+    return layout_payload_bytes(&healer->reader.layout);
+}
+
+/* The selected group's shards that hold a range of it. */
+static struct range shards_of(const struct healer *healer, struct range range)
+{
+    uint64_t start = healer->reader.group.content.start, payload = healer_shard_bytes(healer);
+
+    return (struct range){(range.start - start) / payload,
+                          div_round_up(range.end - start, payload)};
+}
+
+static int write_back(struct healer *healer, uint64_t index)
+{
+    struct file *file = healer->file;
+    struct decoder *decoder = healer->reader.decoder;
+    struct range block = range_of(file, index), shards = shards_of(healer, block);
+    struct rewrite rewrite;
+    /* The content only comes closer to the table, so no range needs a write intent. */
+    int error = rewrite_begin(&rewrite, file);
+
+    if (error)
+        return error;
+    for (uint32_t shard = (uint32_t)shards.start; !error && shard < shards.end; shard++) {
+        const uint8_t *bytes = decoder_replacement(decoder, shard);
+
+        if (bytes)
+            error =
+                rewrite_sector(&rewrite, bytes, group_shard_range(&healer->reader.group, shard));
+        if (!error)
+            decoder_forget(decoder, shard);
+    }
+    if ((error = rewrite_end(&rewrite, error)))
+        return error;
+    known_damage_remove(file, whole_blocks(file, block));
+    ranges_add_widening(&healer->healed, block);
+    healer->blocks_written++;
+    return 0;
+}
+
+int healer_heal(struct healer *healer, uint64_t index)
+{
+    int result = rebuild_block(healer, index);
+
+    return result < 0                               ? result
+           : result == IS_REBUILT && healer->writes ? write_back(healer, index)
+                                                    : 0;
+}
+
+uint64_t healer_blocks_written(const struct healer *healer)
+{
+    return healer->blocks_written;
+}
+
+/* Damage comes in runs, and the stripes that were read for one block have given more of its run. */
+static void heal_by_the_way(struct healer *healer)
+{
+    const struct file *file = healer->file;
+    const struct group *group = &healer->reader.group;
+
+    for (uint64_t at = group->content.start; at < group->content.end; at += block_bytes(file)) {
+        struct range shards = shards_of(healer, range_of(file, block_at(file, at)));
+        bool damaged = false;
+
+        for (uint32_t shard = (uint32_t)shards.start; shard < shards.end; shard++)
+            damaged |= decoder_replacement(healer->reader.decoder, shard) != NULL;
+
+        int error = damaged ? healer_heal(healer, block_at(file, at)) : 0;
+        if (error && error != -EBADMSG)
+            return;
+    }
+}
+
+static int read_block(struct healer *healer, uint64_t index, enum heal_mode mode)
+{
+    struct file *file = healer->file;
+    int result = rebuild_block(healer, index);
+    int error = result == IS_REBUILT ? write_back(healer, index) : 0;
+
+    if (error && mode == HEAL_IF_WRITABLE) {
+        damage_report_unwritten(file, block_start(file, index), error);
+        intent_note_damage(file, &(struct ranges){1, {whole_blocks(file, range_of(file, index))}});
+    }
+    return result < 0 ? result : error && mode == HEAL_OR_FAIL ? -EBADMSG : 0;
+}
+
+int heal_read(struct file *file, struct blocks blocks, uint8_t *buffer, enum heal_mode mode,
+              uint64_t *bad)
+{
+    struct healer *healer;
+    int error = healer_new(&healer, file, true);
+
+    if (error)
+        return error == -ENOMEM ? error : -EBADMSG;
+    for (uint64_t index = blocks.first; !error && index < blocks.end; index++) {
+        if ((error = read_block(healer, *bad = index, mode)))
+            break;
+        memcpy(buffer + block_start(file, index - blocks.first), healer->block,
+               block_length(file, index, file->state->size));
+    }
+    if (!healer->blocks_written) {
+        /* The disk may be right, and only the page cache wrong. */
+        posix_fadvise(file->content.inode.fd, 0, 0, POSIX_FADV_DONTNEED);
+    } else {
+        if (healer->reader.decoder)
+            heal_by_the_way(healer);
+
+        int unsynced = writeback_sync(file);
+        if (unsynced) {
+            damage_report_unwritten(file, healer->healed.at[0].start, unsynced);
+            intent_note_damage(file, &healer->healed);
+            healer->healed.count = 0;
+            error = error || mode == HEAL_IF_WRITABLE ? error : -EBADMSG;
+        }
+    }
+    healer_free(healer);
+    return error == -EIO ? -EBADMSG : error;
+}
+
+int healer_use_offers(struct healer *healer)
+{
+    const struct file *file = healer->file;
+    struct ranges offered = healer->offered;
+    int error = 0;
+
+    healer->offered.count = 0;
+    healer->unused_offer_bytes = 0;
+    if (healer->reader.decoder)
+        decoder_retry(healer->reader.decoder);
+    for (unsigned i = 0; !error && i < offered.count; i++) {
+        struct blocks blocks = blocks_of(file, offered.at[i], file->state->size);
+
+        for (uint64_t index = blocks.first; !error && index < blocks.end; index++)
+            if ((error = healer_heal(healer, index)) == -EBADMSG) {
+                ranges_add_widening(&healer->offered, range_of(file, index));
+                error = 0;
+            }
+    }
+    return error;
+}
+
+int healer_offer(struct healer *healer, uint64_t offset, const uint8_t *data, size_t length)
+{
+    struct parity_reader *reader = &healer->reader;
+    struct range shard = {offset, offset + length}, blocks = whole_blocks(healer->file, shard);
+    bool leaves_group = offset >= reader->group.content.end;
+    int error =
+        leaves_group || healer->unused_offer_bytes >= OFFER_BYTES ? healer_use_offers(healer) : 0;
+
+    if (leaves_group) {
+        healer->offers_fell_short |= healer->offered.count != 0;
+        healer->offered.count = 0;
+    }
+    if (error || (error = parity_reader_select(reader, offset)))
+        return error;
+    blocks.end = min_u64(blocks.end, reader->layout.size);
+    healer->offered_block_bytes +=
+        blocks.end - max_u64(blocks.start, min_u64(healer->offered_end, blocks.end));
+    healer->offered_end = blocks.end;
+    healer->unused_offer_bytes += length;
+    ranges_add_widening(&healer->offered, shard);
+    return reader->decoder ? decoder_offer(reader->decoder,
+                                           (uint32_t)shards_of(healer, shard).start, data, length)
+                           : 0;
+}
+
+uint64_t healer_right_bytes(const struct healer *healer)
+{
+    return healer->offers_fell_short || healer->offered.count ? 0 : healer->offered_block_bytes;
+}

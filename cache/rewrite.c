@@ -1,0 +1,89 @@
+#include "cache/rewrite.h"
+
+#include <fcntl.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "cache/intent.h"
+#include "cache/load.h"
+
+#define CAPABILITY_ATTRIBUTE "security.capability"
+
+static int restore_mtime(const struct rewrite *rewrite)
+{
+    struct timespec times[2] = {{0, UTIME_OMIT}, rewrite->file->state->rightful_mtime};
+
+    return io_result(futimens(rewrite->content.inode.fd, times));
+}
+
+int rewrite_begin(struct rewrite *rewrite, struct file *file)
+{
+    struct inode inode = file->content.inode;
+    int fd = cache_is_writable(file->cache) ? stat_overlay_open(inode, O_RDWR) : -EROFS;
+    int error = fd < 0 ? fd : intent_begin_mtime_change(file);
+    struct stat st = {0};
+
+    if (error) {
+        io_close(fd);
+        return error;
+    }
+    *rewrite = (struct rewrite){.file = file, .content = content_on_cpu(&file->content, NULL)};
+    rewrite->content.inode.fd = fd;
+    stat_overlay_lock_for_change(inode.key);
+    /* Whoever may write to a file but not set its mtime learns that before anything changes. */
+    error = fstat(fd, &st) < 0 ? io_error() : restore_mtime(rewrite);
+    rewrite->mode = st.st_mode;
+    rewrite->capability_bytes =
+        fgetxattr(fd, CAPABILITY_ATTRIBUTE, &rewrite->capability, sizeof(rewrite->capability));
+    return error ? rewrite_end(rewrite, error) : 0;
+}
+
+int rewrite_sector(struct rewrite *rewrite, const uint8_t sector[4096], struct range stored)
+{
+    int fd = rewrite->content.inode.fd;
+    int error = io_write_at(fd, sector, stored.end - stored.start, stored.start, NULL);
+
+    /* To write part of a sector the kernel reads it, so a bad last one is written whole. */
+    if (error == -EIO && stored.end % 4096 &&
+        !(error = io_write_at(fd, sector, 4096, stored.start, NULL)))
+        error = io_result(ftruncate(fd, (off_t)stored.end));
+    return error;
+}
+
+int rewrite_end(struct rewrite *rewrite, int error)
+{
+    struct inode inode = rewrite->content.inode;
+    int restored = restore_mtime(rewrite);
+
+    if (!restored && (rewrite->mode & (S_ISUID | S_ISGID)))
+        restored = io_result(fchmod(inode.fd, rewrite->mode & ALLPERMS));
+    if (!restored && rewrite->capability_bytes > 0)
+        restored = io_result(fsetxattr(inode.fd, CAPABILITY_ATTRIBUTE, &rewrite->capability,
+                                       (size_t)rewrite->capability_bytes, 0));
+    stat_overlay_unlock_after_change(inode.key);
+    close(inode.fd);
+    load_note_own_change(rewrite->file);
+    return error ? error : restored;
+}
+
+int rewrite_size_and_mtime(struct file *file)
+{
+    const struct file_state *state = file->state;
+    uint64_t size = state->size, actual = content_size(&file->content, &state->seen);
+    bool resize = content_stored_size(&file->content, size) != (uint64_t)state->seen.st_size;
+    struct table_totals missing = {0};
+    struct rewrite rewrite;
+    int error = resize ? table_total(state->table,
+                                     blocks_of(file, (struct range){actual, size}, size), &missing)
+                       : 0;
+
+    if (error < 0)
+        return error;
+    resize &= !missing.file_csum;
+    if (!resize && record_mtime_matches(state->rightful_mtime, state->seen.st_mtim))
+        return 0;
+    if ((error = rewrite_begin(&rewrite, file)))
+        return error;
+    return rewrite_end(&rewrite, resize ? content_resize(&rewrite.content, actual, size) : 0);
+}
