@@ -128,7 +128,8 @@ static int set_up_stream(struct device_stream *stream, struct device_error *erro
         CUDA_CALL(error, cudaStreamCreateWithFlags, &stream->cuda, cudaStreamNonBlocking) ||
         CUDA_CALL(error, cudaMalloc, (void **)&stream->areas, stream->areas_bytes))
         return -EIO;
-    return 0;
+    /* Wide loads pass the end of a job, and the gaps between outputs are copied back with them. */
+    return CUDA_CALL(error, cudaMemsetAsync, stream->areas, 0, stream->areas_bytes, stream->cuda);
 }
 
 int device_stream_open(struct device *device, struct batch *batch, struct device_stream **stream,
