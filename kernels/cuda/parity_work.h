@@ -11,8 +11,11 @@
 /* One pass over a stripe makes this many shards, whose sums fit a thread's registers. */
 #define PASS_ROWS 8
 
-/* Fills the largest card. Beyond it a block takes several tiles, and so sets itself up less. */
-#define PARITY_GRID_BLOCKS 1024
+/*
+ * Fills a large card. Beyond it a block takes several tiles, since each block has to fetch its job
+ * over the bus and make its table.
+ */
+#define PARITY_GRID_BLOCKS 512
 
 /* Passed to the kernels by value. Every pointer is one that the GPU can follow. */
 struct parity_work {
