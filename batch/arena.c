@@ -9,30 +9,37 @@ void arena_init(struct arena *arena, size_t bytes)
     arena->bytes = bytes;
 }
 
-static const struct arena_claim *claim_at(const struct arena *arena, const struct list *link)
+/* The gap after a link of the list, whose head stands for both ends of the range. */
+static size_t gap_start(const struct arena *arena, const struct list *link)
 {
-    return link == &arena->claims ? NULL : CONTAINER_OF(link, struct arena_claim, link);
+    if (link == &arena->claims)
+        return 0;
+
+    const struct arena_claim *claim = CONTAINER_OF(link, struct arena_claim, link);
+    return claim->offset + claim->bytes;
+}
+
+static size_t gap_end(const struct arena *arena, const struct list *link)
+{
+    if (link->next == &arena->claims)
+        return arena->bytes;
+    return CONTAINER_OF(link->next, struct arena_claim, link)->offset;
 }
 
 bool arena_claim(struct arena *arena, struct arena_claim *claim, size_t bytes)
 {
     struct list *link = arena->latest;
 
-    do {
-        const struct arena_claim *before = claim_at(arena, link);
-        const struct arena_claim *after = claim_at(arena, link->next);
-        size_t start = before ? before->offset + before->bytes : 0;
-
+    while (gap_end(arena, link) - gap_start(arena, link) < bytes) {
         link = link->next;
-        if ((after ? after->offset : arena->bytes) - start >= bytes) {
-            *claim = (struct arena_claim){.offset = start, .bytes = bytes};
-            list_init(&claim->link);
-            list_append(link, &claim->link);
-            arena->latest = &claim->link;
-            return true;
-        }
-    } while (link != arena->latest);
-    return false;
+        if (link == arena->latest)
+            return false;
+    }
+    *claim = (struct arena_claim){.offset = gap_start(arena, link), .bytes = bytes};
+    list_init(&claim->link);
+    list_append(link->next, &claim->link);
+    arena->latest = &claim->link;
+    return true;
 }
 
 void arena_release(struct arena *arena, struct arena_claim *claim)

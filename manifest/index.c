@@ -26,14 +26,14 @@ struct item {
 };
 
 /* Items are taken from arenas, since malloc's overhead would be a third of their size. */
-struct arena {
-    struct arena *previous;
+struct item_arena {
+    struct item_arena *previous;
     size_t used_bytes;
     uint8_t bytes[ARENA_BYTES];
 };
 
 struct manifest_index {
-    struct arena *arena;
+    struct item_arena *arena;
     struct item **buckets;
     size_t bucket_count, item_count;
     struct item **files; /* room for bucket_count */
@@ -54,7 +54,7 @@ static void *arena_alloc(struct manifest_index *list, size_t bytes)
 {
     bytes = round_up(bytes, _Alignof(struct item));
     if (!list->arena || list->arena->used_bytes + bytes > ARENA_BYTES) {
-        struct arena *arena = calloc(1, sizeof(*arena));
+        struct item_arena *arena = calloc(1, sizeof(*arena));
 
         if (!arena)
             return NULL;
@@ -271,7 +271,7 @@ void manifest_index_free(struct manifest_index *list)
 {
     if (!list)
         return;
-    for (struct arena *arena = list->arena, *previous; arena; arena = previous) {
+    for (struct item_arena *arena = list->arena, *previous; arena; arena = previous) {
         previous = arena->previous;
         free(arena);
     }

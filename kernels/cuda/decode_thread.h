@@ -100,7 +100,7 @@ KERNEL_INLINE void decode_rebuild(const struct parity_work *work, const struct p
     ROLLED
     for (uint32_t first_row = 0; first_row < unknowns; first_row += PASS_ROWS) {
         struct matrix_corner corner = {matrix, first_row, unknowns};
-        struct pass pass = {
+        struct parity_pass pass = {
             .input = work->input + job->input_offset + thread_offset(0, thread),
             .column_bytes = SHARD_BYTES,
             .columns = job->code.data_columns,

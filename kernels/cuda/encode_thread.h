@@ -25,7 +25,7 @@ KERNEL_INLINE void encode_tile(const struct parity_work *work, const struct pari
     uint32_t first_row = tile / encode_stripes(job) * PASS_ROWS;
     struct cauchy_corner corner = {job->code.data_columns + first_row,
                                    (job->first + shard) / stripes};
-    struct pass pass = {
+    struct parity_pass pass = {
         .input = work->input + job->input_offset + thread_offset(shard, thread),
         .column_bytes = (size_t)stripes * SHARD_BYTES,
         .columns = (job->count - shard - 1) / stripes + 1,

@@ -26,7 +26,7 @@ KERNEL_INLINE struct quad strided_load(const uint8_t *from)
 /* The divisor of a column in a row of the pass. The compiler inlines it. */
 typedef uint32_t pass_divisor_fn(const void *context, uint32_t row, uint32_t column);
 
-struct pass {
+struct parity_pass {
     const uint8_t *input; /* the thread's first word in the first column */
     size_t column_bytes;  /* from one column to the next */
     uint32_t columns;     /* at least one */
@@ -34,7 +34,7 @@ struct pass {
 };
 
 /* Adds each column over its divisor to each row's sum, in gf_product's order of bytes. */
-KERNEL_INLINE void pass_run(struct pass pass, const struct gf_table *table,
+KERNEL_INLINE void pass_run(struct parity_pass pass, const struct gf_table *table,
                             pass_divisor_fn *divisor, const void *context,
                             struct quad sums[PASS_ROWS])
 {
