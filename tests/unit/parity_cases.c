@@ -13,8 +13,9 @@
 #define RANDOM_CODES 12
 #define SMALL_FILES 256
 #define STREAMS 8
-/* Odd, so that adding the same data this often is adding it once. */
-#define STREAM_RUNS 9
+/* Both odd, so that adding the same data this often is adding it once. */
+#define STREAM_RUNS 3
+#define STREAM_JOBS 5
 
 /* What the kind of job does not use is random. */
 static struct parity_job *add_job(struct batch *batch, enum parity_job_kind kind,
@@ -190,10 +191,12 @@ static void *add_repeatedly(void *argument)
     return NULL;
 }
 
+/* Short runs seldom meet, but the jobs of one batch always do. */
 static void streams_add_to_the_same_shards_at_once(void **state)
 {
     const uint32_t stripes = 16;
-    const struct batch_size capacity = {.input_bytes = stripes * SHARD_BYTES, .parity_jobs = 1};
+    const struct batch_size capacity = {.input_bytes = STREAM_JOBS * stripes * SHARD_BYTES,
+                                        .parity_jobs = STREAM_JOBS};
     struct fixture *fixture = *state;
     struct adder adders[STREAMS] = {0};
     struct group group;
@@ -204,8 +207,9 @@ static void streams_add_to_the_same_shards_at_once(void **state)
 
         assert_int_equal(batch_init(&adder->batch, &capacity), 0);
         adder->batch.accumulators = fixture->batch.accumulators;
-        add_encode(&adder->batch, &group, 0, i * stripes,
-                   min_u64(stripes, group.data_shards - i * stripes));
+        for (int job = 0; job < STREAM_JOBS; job++)
+            add_encode(&adder->batch, &group, 0, i * stripes,
+                       min_u64(stripes, group.data_shards - i * stripes));
         if (device_stream_open(fixture->device, &adder->batch, &adder->stream, &adder->error))
             fail_msg("%s", adder->error.text);
     }
