@@ -2,13 +2,13 @@
  * The kernels with their data on the card, and one stream's round trip beside one CPU core. Every
  * figure is a median on random data, and is printed only if the results equal OpenSSL's.
  */
-#include <openssl/rand.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/util.h"
+#include "bench/card.h"
 #include "bench/measure.h"
 #include "kernels/cuda/call.h"
 
@@ -25,39 +25,6 @@
 
 #define STREAM_RUNS 31
 #define CPU_RUNS 9
-
-static struct device_error error;
-
-static void require(bool condition, const char *problem)
-{
-    if (condition)
-        return;
-    fprintf(stderr, "kernels: %s\n", problem);
-    exit(EXIT_FAILURE);
-}
-
-static void check(int result)
-{
-    require(result == 0, error.text);
-}
-
-static void *card_alloc(size_t bytes)
-{
-    void *card = NULL;
-
-    check(CUDA_CALL(&error, cudaMalloc, &card, bytes));
-    return card;
-}
-
-static void copy(void *to, const void *from, size_t bytes)
-{
-    check(CUDA_CALL(&error, cudaMemcpy, to, from, bytes, cudaMemcpyDefault));
-}
-
-static void fill_random(void *data, size_t bytes)
-{
-    require(RAND_bytes(data, (int)bytes) == 1, "no random bytes");
-}
 
 /* The two have the same work; the first is for the GPU. */
 struct batch_pair {
@@ -116,11 +83,6 @@ static void compare_results(const struct batch_pair *pair)
         require(memcmp(gpu->cipher_results[i].tag, cpu->cipher_results[i].tag, GCM_TAG_BYTES) == 0,
                 "wrong tag");
     }
-}
-
-static void print_rate(const char *what, double gb_per_s)
-{
-    printf("%-52s %8.1f GB/s\n", what, gb_per_s);
 }
 
 static int queue_hash(const void *work, struct device_error *cause)
@@ -186,15 +148,6 @@ static void hash_on_card(struct batch_pair *pair)
     check(CUDA_CALL(&error, cudaFree, card_results));
     free(jobs);
     free(results);
-}
-
-/* The stream has pinned the batch. */
-static void *mapped(void *pinned)
-{
-    void *pointer = NULL;
-
-    check(CUDA_CALL(&error, cudaHostGetDevicePointer, &pointer, pinned, 0));
-    return pointer;
 }
 
 /* Jobs hold keys, so here too they stay in host memory. */

@@ -3,5 +3,6 @@ if have_cuda
     link_with: static_library('measure', 'measure.c', dependencies: [kernels_dep, cuda_dep]),
     dependencies: device_dep)
   executable('kernels', 'kernels.c', dependencies: measure_dep)
+  executable('erasure', 'erasure.c', dependencies: measure_dep)
   executable('batcher', 'batcher.c', dependencies: [measure_dep, batch_dep])
 endif

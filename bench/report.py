@@ -22,6 +22,7 @@ class Row:
     peer_figure: float | None = None
     cpu_figure: float | None = None
     samples: Samples = field(default_factory=Samples)
+    absolute: bool = False  # The target is for the figure, though there is a peer.
 
     @property
     def ratio(self) -> float | None:
@@ -29,7 +30,7 @@ class Row:
 
     @property
     def met(self) -> bool:
-        value = self.figure if self.ratio is None else self.ratio
+        value = self.figure if self.ratio is None or self.absolute else self.ratio
         return value <= self.target if self.at_most else value >= self.target
 
 
@@ -64,7 +65,9 @@ class Table:
                  "Result": "met" if row.met else "missed"}
         if row.ratio is not None:
             cells |= {"Peer": f"{row.peer}: {amount(row.peer_figure)}",
-                      "Ratio": f"{row.ratio:.2f}×", "Target": f"{bound} {row.target:g}×"}
+                      "Ratio": f"{row.ratio:.2f}×"}
+            if not row.absolute:
+                cells["Target"] = f"{bound} {row.target:g}×"
         self.print(cells)
 
     def add_failure(self, group: str) -> None:

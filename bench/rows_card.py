@@ -10,6 +10,7 @@ from rig import Rig
 from timing import Failure, run
 
 PINNED_COPY = "pinned copy"
+ISAL = "ISA-L on one core"
 
 
 @functools.cache
@@ -34,6 +35,10 @@ def kernels(rig: Rig) -> Iterator[Row]:
     for name, label in ("SHA-1", "sha1,"), ("MD5", "md5,"):
         yield Row(f"{name} kernel, 64 KiB blocks on the card", "GB/s",
                   rate(rig, "kernels", label), 1700)
+    for name, code in ("encoder", "128+7"), ("decoder", "7 lost of 128"):
+        yield Row(f"Parity {name}, data on the card, {code}", "GB/s",
+                  rate(rig, "erasure", f"{name}, large.* GPU"), 800, absolute=True,
+                  peer=ISAL, peer_figure=rate(rig, "erasure", f"{name}, large.* {ISAL}"))
 
 
 def batcher(rig: Rig) -> Iterator[Row]:
