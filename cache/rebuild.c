@@ -118,12 +118,12 @@ static struct range gap_at(const struct ranges *intents, unsigned index)
 }
 
 /* Where a new table's entries come from. */
-struct source {
+struct entry_source {
     bool salvage; /* from the old one, where that can be read */
     struct parity_reader *parity;
 };
 
-static int rebuild(struct file *file, struct source source, bool scratch)
+static int rebuild(struct file *file, struct entry_source source, bool scratch)
 {
     const struct file_state *state = file->state;
     struct table_params params = table_params_of(file, &state->seen);
@@ -155,10 +155,10 @@ static int rebuild(struct file *file, struct source source, bool scratch)
 
 int rebuild_bad_pages(struct file *file)
 {
-    return rebuild(file, (struct source){.salvage = true}, false);
+    return rebuild(file, (struct entry_source){.salvage = true}, false);
 }
 
-static int rebuild_somewhere(struct file *file, struct source source)
+static int rebuild_somewhere(struct file *file, struct entry_source source)
 {
     int error = cache_is_writable(file->cache) ? rebuild(file, source, false) : -EROFS;
 
@@ -174,7 +174,7 @@ static int rebuild_with_parity(struct file *file, int error)
 
     if (result)
         return result == -ENODATA ? error : result;
-    result = rebuild_somewhere(file, (struct source){.parity = &parity});
+    result = rebuild_somewhere(file, (struct entry_source){.parity = &parity});
     parity_reader_close(&parity);
     return result == -EBADMSG ? error : result;
 }
@@ -208,9 +208,9 @@ int rebuild_check_table(struct file *file)
     if (error != -EBADMSG)
         return error;
     if (state->table)
-        error = rebuild_somewhere(file, (struct source){.salvage = true});
+        error = rebuild_somewhere(file, (struct entry_source){.salvage = true});
     if (error == -EBADMSG)
-        error = rebuild_somewhere(file, (struct source){0});
+        error = rebuild_somewhere(file, (struct entry_source){0});
     if (error == -EBADMSG || error == -EIO)
         error = rebuild_with_parity(file, error);
     if (!error && file->cache->options.mounted)

@@ -5,7 +5,6 @@
 
 #include "base/io.h"
 #include "store/crypto/pages.h"
-#include "store/direct.h"
 
 /* The most whose pages still have offsets that fit off_t. */
 #define MAX_ENCRYPTED_BYTES ((uint64_t)INT64_MAX / CIPHER_PAGE_BYTES * CIPHER_PAYLOAD_BYTES)
@@ -20,14 +19,6 @@ ssize_t content_read(const struct content *content, void *buffer, size_t length,
     if (is_encrypted(content))
         return pages_read(content, buffer, length, offset);
     return content_read_stored(content, buffer, length, offset);
-}
-
-ssize_t content_read_stored(const struct content *content, void *buffer, size_t length,
-                            uint64_t offset)
-{
-    if (content->filter)
-        return content->filter->read(content->filter, content, buffer, length, offset);
-    return direct_read(content->direct, content->inode.fd, buffer, length, offset);
 }
 
 int content_write(const struct content *content, struct content_change *change, const void *data)

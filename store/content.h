@@ -6,10 +6,10 @@
 
 #include "base/ranges.h"
 #include "store/crypto/keys.h"
+#include "store/direct.h"
 #include "store/stat_overlay.h"
 
 struct content;
-struct direct_reader;
 struct page_engine;
 
 /* Comes between a reader and the stored bytes, to compute parity from them or to rebuild them. */
@@ -49,8 +49,13 @@ struct content_change {
 ssize_t content_read(const struct content *content, void *buffer, size_t length, uint64_t offset);
 
 /* Reads the backing file's own bytes, as io_read_at does. */
-ssize_t content_read_stored(const struct content *content, void *buffer, size_t length,
-                            uint64_t offset);
+static inline ssize_t content_read_stored(const struct content *content, void *buffer,
+                                          size_t length, uint64_t offset)
+{
+    if (content->filter)
+        return content->filter->read(content->filter, content, buffer, length, offset);
+    return direct_read(content->direct, content->inode.fd, buffer, length, offset);
+}
 
 int content_write(const struct content *content, struct content_change *change, const void *data);
 
