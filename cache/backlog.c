@@ -126,8 +126,9 @@ void backlog_note_close(struct file *file)
     struct backlog *backlog = file->cache->backlog;
     bool unlinked = file->state->unlinked;
 
-    if (!backlog ||
-        !(unlinked || (file->backlog.changed && !file->writers && file->cache->parity_percent)))
+    if (!file->cache->parity_percent)
+        file->backlog.changed = false;
+    if (!backlog || !(unlinked || (file->backlog.changed && !file->writers)))
         return;
     pthread_mutex_lock(&backlog->lock);
     if (unlinked && file->backlog.queued)

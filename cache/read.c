@@ -73,28 +73,28 @@ static int read_on_cpu(struct file *file, const struct direct_reader *direct, st
     return read_and_check(file, &content, blocks, buffer, bad);
 }
 
-/* Gives -EBADMSG only once the GPU, an outside edit and a bad table are ruled out. */
+/* Gives -EBADMSG or -EIO only once the GPU, an outside edit and a bad table are ruled out. */
 static int read_blocks_confirming(struct file *file, const struct direct_reader *direct,
                                   struct blocks blocks, uint8_t *buffer, uint64_t *bad)
 {
     const struct file_state *state = file->state;
     uint64_t generation = state->generation;
-    int error = read_on_cpu(file, direct, blocks, buffer, bad);
+    int failure = read_on_cpu(file, direct, blocks, buffer, bad), error;
     struct entry entry;
 
-    if (error != -EBADMSG)
-        return error;
+    if (failure != -EBADMSG && failure != -EIO)
+        return failure;
     if ((error = load_refresh(file)))
         return error;
     if (state->generation != generation)
         return -EAGAIN;
     if (!state_is_protected(state) || state->table_state == TABLE_BROKEN)
-        return -EBADMSG;
+        return failure;
 
     if (!state->table || table_get(state->table, one_block(*bad), &entry) != 0)
         state_doubt_table(file->machine);
     if (state->table_state == TABLE_GOOD)
-        return -EBADMSG;
+        return failure;
     error = rebuild_check_table(file);
     if (error && error != -EBADMSG)
         return error;

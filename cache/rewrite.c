@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "cache/backlog.h"
 #include "cache/intent.h"
 #include "cache/load.h"
 
@@ -67,23 +68,36 @@ int rewrite_end(struct rewrite *rewrite, int error)
     return error ? error : restored;
 }
 
+static int resize(struct rewrite *rewrite, uint64_t actual, uint64_t size)
+{
+    struct file *file = rewrite->file;
+    struct stat cut = {.st_size = (off_t)content_stored_size(&file->content, size)};
+
+    /* A last cipher page that is right as it is stays the page that parity knows. */
+    if (actual > size && content_size(&file->content, &cut) == size)
+        return io_result(ftruncate(rewrite->content.inode.fd, cut.st_size));
+    state_note_new_pages(file->machine, (struct range){min_u64(actual, size), RANGE_ENDLESS});
+    backlog_note_change(file);
+    return content_resize(&rewrite->content, actual, size);
+}
+
 int rewrite_size_and_mtime(struct file *file)
 {
     const struct file_state *state = file->state;
     uint64_t size = state->size, actual = content_size(&file->content, &state->seen);
-    bool resize = content_stored_size(&file->content, size) != (uint64_t)state->seen.st_size;
+    bool resizes = content_stored_size(&file->content, size) != (uint64_t)state->seen.st_size;
     struct table_totals missing = {0};
     struct rewrite rewrite;
-    int error = resize ? table_total(state->table,
-                                     blocks_of(file, (struct range){actual, size}, size), &missing)
-                       : 0;
+    int error = resizes ? table_total(state->table,
+                                      blocks_of(file, (struct range){actual, size}, size), &missing)
+                        : 0;
 
     if (error < 0)
         return error;
-    resize &= !missing.file_csum;
-    if (!resize && record_mtime_matches(state->rightful_mtime, state->seen.st_mtim))
+    resizes &= !missing.file_csum;
+    if (!resizes && record_mtime_matches(state->rightful_mtime, state->seen.st_mtim))
         return 0;
     if ((error = rewrite_begin(&rewrite, file)))
         return error;
-    return rewrite_end(&rewrite, resize ? content_resize(&rewrite.content, actual, size) : 0);
+    return rewrite_end(&rewrite, resizes ? resize(&rewrite, actual, size) : 0);
 }

@@ -38,8 +38,8 @@ static int change_mounted(const struct scrub_location *location, const char *pat
     else if (error)
         log_error("cannot change the settings of %s: %s", path, config_strerror(error));
     else if (change->keys & ~CONFIG_KEY_BIT(CONFIG_PARITY))
-        log_notice("stored; the running mount keeps its settings%s until it is mounted again",
-                   change->keys & CONFIG_KEY_BIT(CONFIG_PARITY) ? ", but for parity," : "");
+        log_notice("stored; the running mount keeps its settings until it is mounted again%s",
+                   change->keys & CONFIG_KEY_BIT(CONFIG_PARITY) ? ", but for parity" : "");
     return error;
 }
 

@@ -27,7 +27,8 @@ struct decoder {
     struct group group;
     struct checks checks;
     bool all_zeros, found_bad_parity;
-    uint8_t tried[MAX_WINDOWS]; /* 1 + the column that each was last rebuilt for, or 0 */
+    struct range wanted;         /* the data shards that are being read */
+    uint32_t tried[MAX_WINDOWS]; /* the end of those that each was last rebuilt for, or 0 */
     size_t known_count;
     struct known_shard *known[];
 };
@@ -129,6 +130,17 @@ static void read_window(struct decoder *decoder, const struct content *content,
     }
 }
 
+/* Where checks are lost, the reader knows no more than that the damage is in what it wants. */
+static bool is_erased(const struct decoder *decoder, const struct window *window, size_t column,
+                      size_t stripe)
+{
+    uint32_t shard = shard_in(decoder, window, column, stripe);
+
+    if (window->verdicts[column][stripe] == SHARD_UNKNOWN)
+        return decoder->wanted.start <= shard && shard < decoder->wanted.end;
+    return window->verdicts[column][stripe] == SHARD_BAD;
+}
+
 /* Pairs each lost column of a stripe with a row. Leaves no erasures if there are too few rows. */
 static void set_up_system(const struct decoder *decoder, struct window *window, size_t stripe)
 {
@@ -139,7 +151,7 @@ static void set_up_system(const struct decoder *decoder, struct window *window, 
 
     for (size_t column = 0; column < code->data_columns; column++) {
         system->shards[column] = window->shards[column][stripe];
-        if (window->verdicts[column][stripe] != SHARD_BAD)
+        if (!is_erased(decoder, window, column, stripe))
             continue;
         while (row < code->parity_rows &&
                window->verdicts[code->data_columns + row][stripe] == SHARD_BAD)
@@ -193,7 +205,7 @@ static int solve_window(struct decoder *decoder, struct window *window)
     return result ? result : keep_rebuilt(decoder, window) < 0 ? -ENOMEM : 0;
 }
 
-/* Rebuilds all that it can in the shard's window, and takes the shard itself as lost. */
+/* Rebuilds all that it can in the shard's window. */
 static int rebuild_window(struct decoder *decoder, const struct content *content, uint32_t shard)
 {
     const struct erasure_code *code = &decoder->group.code;
@@ -206,15 +218,8 @@ static int rebuild_window(struct decoder *decoder, const struct content *content
     window->stripes = (uint32_t)min_u64(WINDOW_STRIPES, code->stripes - window->first_stripe);
     window->shards = aligned_alloc(DIRECT_ALIGN, (size_t)(code->data_columns + code->parity_rows) *
                                                      sizeof(*window->shards));
-    if (window->shards) {
+    if (window->shards)
         read_window(decoder, content, window);
-        for (size_t i = 0; i < window->stripes; i++) {
-            enum shard_verdict *verdict = &window->verdicts[shard / code->stripes][i];
-
-            /* Where checks are lost, damage is most likely beside the shard that is wanted. */
-            *verdict = *verdict == SHARD_UNKNOWN ? SHARD_BAD : *verdict;
-        }
-    }
 
     int error = window->shards ? solve_window(decoder, window) : -ENOMEM;
     free(window->shards);
@@ -244,16 +249,15 @@ static int rebuild_zeros(struct decoder *decoder, uint32_t shard)
 static int rebuild(struct decoder *decoder, const struct content *content, uint32_t shard,
                    enum shard_verdict verdict)
 {
-    uint32_t stripes = decoder->group.code.stripes;
-    uint8_t *tried = &decoder->tried[shard % stripes / WINDOW_STRIPES];
+    uint32_t *tried = &decoder->tried[shard % decoder->group.code.stripes / WINDOW_STRIPES];
 
     if (decoder->known[shard])
         return 0;
     if (decoder->all_zeros)
         return rebuild_zeros(decoder, shard);
-    if (*tried && (verdict == SHARD_BAD || *tried == 1 + shard / stripes))
+    if (*tried && (verdict == SHARD_BAD || *tried == decoder->wanted.end))
         return 0;
-    *tried = (uint8_t)(1 + shard / stripes);
+    *tried = (uint32_t)decoder->wanted.end;
     return rebuild_window(decoder, content, shard);
 }
 
@@ -265,6 +269,8 @@ static ssize_t read_and_rebuild(struct read_filter *filter, const struct content
     enum shard_verdict verdicts[WINDOW_STRIPES];
     int error = shards ? 0 : -ENOMEM;
 
+    decoder->wanted = (struct range){group_shard_at(&decoder->group, offset),
+                                     group_shard_at(&decoder->group, offset + length - 1) + 1};
     for (size_t done = 0, piece; !error && done < length; done += piece) {
         uint32_t first = group_shard_at(&decoder->group, offset + done);
 

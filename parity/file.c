@@ -9,8 +9,8 @@
 
 #define PIECE_SHARDS 256
 
-/* Parity leaves this much of the disk free, or a fiftieth if that is less. */
-#define RESERVED_BYTES (256 * MIB)
+/* Parity leaves this much of the disk free, or a twentieth if that is less. */
+#define RESERVED_BYTES (1024 * MIB)
 
 int parity_file_init(struct parity_file *file, struct volume *volume, const struct file_keys *keys)
 {
@@ -174,7 +174,7 @@ bool parity_has_room(const struct volume *volume, uint64_t bytes)
     /* Some filesystems give no sizes. */
     return fstatvfs(volume->root_fd, &space) < 0 || !space.f_blocks ||
            space.f_bavail * space.f_frsize >=
-               bytes + min_u64(RESERVED_BYTES, space.f_blocks * space.f_frsize / 50);
+               bytes + min_u64(RESERVED_BYTES, space.f_blocks * space.f_frsize / 20);
 }
 
 int parity_write_headers(const struct parity_file *file, const struct group *group,

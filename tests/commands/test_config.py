@@ -76,9 +76,9 @@ def test_one_bad_assignment_stops_them_all(sandbox, word, cause):
     assert os.listdir(folder) == []
 
 
-def test_parity_is_stored_with_a_warning(sandbox):
+def test_parity_is_stored(sandbox):
     folder = sandbox.folder()
-    assert "computes no parity yet" in sandbox.sumfs("config", folder, "parity=5").stderr
+    sandbox.sumfs("config", folder, "parity=5")
     assert "parity=5%\n" in sandbox.sumfs("config", folder).stdout
     assert sandbox.sumfs("config", folder, "parity=0").stderr == ""
 

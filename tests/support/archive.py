@@ -2,11 +2,11 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
-from harness import BLOCK, Sandbox, digest, regular_files
+from harness import BLOCK, CONFIGS, Sandbox, digest, regular_files
 from host import MIB
 from trials import quick_volume
 
@@ -80,6 +80,8 @@ class Archive:
     def __init__(self, sandbox, place, **options):
         state, _, config = place.partition("-")
         make = Sandbox.volume if "backing" in options else quick_volume
+        if config == "encrypted-fake-gpu":
+            config = replace(CONFIGS["fake-gpu"], encrypted=True)
         self.volume = make(sandbox, config or "auto", **options)
         self.mounted = state == "mounted"
         self.backing = self.volume.backing
