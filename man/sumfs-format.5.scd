@@ -133,7 +133,7 @@ bookkeeping key. It has at most 4,000 bytes. The head is:
 |  1
 :  Length of the fields that follow.
 |  0 to 255
-:  Fields that are authenticated but not encrypted. None is defined.
+:  Fields that are authenticated but not encrypted.
 
 The body is:
 
@@ -159,6 +159,25 @@ type comes twice, and their order is free. A type with bit 0x80 set is
 _required_: a reader that does not know it refuses the record. Other unknown
 fields are kept as they are until the content changes, and are then dropped. If
 they take over 512 bytes of the body, *sumfs* refuses the record.
+
+The head has one type of field, 0x01, the _parity link_. It is in the clear so
+that a file's parity can be found without the key. A file without parity has no
+such field.
+
+[[ *Length*
+:[ *Field*
+|  1
+:  Percent of parity, from 1 to 50.
+|  16
+:  Id of the parity file.
+|  8
+:  Stamp.
+
+On an encrypted volume, equal content can be different pages. So the _stamp_, a
+random number, names the pages that parity was computed for. It is 0 from any
+change of content until parity is current again.
+
+The body has these types:
 
 [[ *Type*
 :[ *Value*

@@ -1,7 +1,8 @@
 #include "store/record.h"
-#include "store/config.h"
 
 #include <errno.h>
+
+#include "store/config.h"
 
 enum {
     FLAG_OPEN = 1,

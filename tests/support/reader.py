@@ -22,6 +22,7 @@ ENDLESS = 2**64 - 1
 DIGESTS = {0: ("sha1", 20), 1: ("md5", 16), 2: ("sha256", 32), 3: ("xxh3", 8)}
 COLUMNS_1 = [(0, 20), (1, 16), (2, 32)]
 DIGEST_FIELD, REQUIRED, INTENTS, TABLE_ID, ENTRIES = 0x40, 0x80, 0x81, 0x82, 0x83
+PARITY_LINK = 0x01
 
 
 class Damaged(Exception):
@@ -144,6 +145,13 @@ def field_bytes(kind, value):
 
 
 @dataclass
+class ParityLink:
+    percent: int
+    id: bytes
+    stamp: int
+
+
+@dataclass
 class Record:
     version: int
     file_id: bytes
@@ -159,6 +167,7 @@ class Record:
     entries: dict = field(default_factory=dict)  # inline ones: number -> (check, digests)
     head_fields: dict = field(default_factory=dict)
     fields: dict = field(default_factory=dict)
+    parity: ParityLink | None = None
 
     def is_marked(self, offset):
         return any(start <= offset < end for start, end in self.marks)
@@ -184,11 +193,18 @@ def parse_rest_1(record, stream, external):
         require(len(record.entries) == count, "number of entries")
 
 
+def parse_parity_link(value):
+    require(len(value) == 25 and 1 <= value[0] <= 50, "parity link")
+    return ParityLink(*struct.unpack("<B16sQ", value))
+
+
 def parse_rest_2(record, stream):
     fields = record.fields = parse_fields(stream.read())
     require(all(kind < REQUIRED for kind in record.head_fields), "unknown required field")
     require(all(kind <= ENTRIES and kind != REQUIRED for kind in fields), "unknown required field")
     require((TABLE_ID in fields) != (ENTRIES in fields), "exactly one table")
+    if PARITY_LINK in record.head_fields:
+        record.parity = parse_parity_link(record.head_fields[PARITY_LINK])
     record.marks = parse_intents(fields.get(INTENTS, b""))
     record.digests = named({kind - DIGEST_FIELD: value for kind, value in fields.items()})
     record.table_id = fields.get(TABLE_ID, b"")

@@ -77,13 +77,26 @@ UNIT_TEST(version_1_becomes_the_same_record_in_version_2)
 
 UNIT_TEST(optional_fields_stay_until_the_content_changes)
 {
-    const char *hex = "04" "010100aa" CLEAN NO_INTENTS TABLE "7f0200bbcc" "5f0100dd";
+    const char *hex = "04" "300100aa" CLEAN NO_INTENTS TABLE "7f0200bbcc" "5f0100dd";
     struct decoded got;
 
     assert_int_equal(decode_hex(2, hex, &got), 0);
     assert_encodes_as(&got, hex);
     record_content_changed(&got.record);
     assert_encodes_as(&got, NO_HEAD CLEAN NO_INTENTS TABLE);
+}
+
+UNIT_TEST(a_parity_link_outlives_a_change_but_its_stamp_does_not)
+{
+    const char *hex = "1c" "011900" "05" ID CSUM CLEAN NO_INTENTS TABLE;
+    struct decoded got;
+
+    assert_int_equal(decode_hex(2, hex, &got), 0);
+    assert_int_equal(got.record.parity.percent, 5);
+    assert_int_equal(got.record.parity.stamp, 0x22);
+    assert_encodes_as(&got, hex);
+    record_content_changed(&got.record);
+    assert_encodes_as(&got, "1c" "011900" "05" ID "0000000000000000" CLEAN NO_INTENTS TABLE);
 }
 
 UNIT_TEST(what_needs_a_later_sumfs_is_not_called_damaged)
@@ -110,7 +123,9 @@ UNIT_TEST(each_rule_is_enforced)
 {
     static const char *const broken[] = {
         "",
-        "09" "0100",                                       /* the head is cut short */
+        "09" "3000",                                       /* the head is cut short */
+        "04" "01010005" CLEAN TABLE,                       /* part of a parity link */
+        "1c" "011900" "00" ID CSUM CLEAN TABLE,            /* no parity at all */
         NO_HEAD CLEAN,                                     /* no table */
         NO_HEAD CLEAN TABLE "83010000",                    /* two */
         NO_HEAD CLEAN TABLE TABLE,                         /* a field twice */
@@ -204,6 +219,7 @@ int main(void)
         cmocka_unit_test(version_2_reads_and_writes_as_documented),
         cmocka_unit_test(version_1_becomes_the_same_record_in_version_2),
         cmocka_unit_test(optional_fields_stay_until_the_content_changes),
+        cmocka_unit_test(a_parity_link_outlives_a_change_but_its_stamp_does_not),
         cmocka_unit_test(what_needs_a_later_sumfs_is_not_called_damaged),
         cmocka_unit_test(an_unknown_column_costs_only_its_own_digests),
         cmocka_unit_test(each_rule_is_enforced),
