@@ -146,7 +146,7 @@ bool stored_table_was_synced(const struct file *file)
     return serial && serial == file->stored->synced_table_serial;
 }
 
-static int set_attribute(struct file *file, const struct record_bytes *encoded)
+static int set_attribute(struct file *file, struct record_bytes *encoded)
 {
     int error = record_store(file->content.inode, &file->content.keys, encoded);
     struct statvfs space;
@@ -192,12 +192,12 @@ static int write_record(struct file *file, struct record *record, bool external)
     if (error || (error = record_encode(&encoded, record, &entries)))
         return error;
 
-    uint64_t fingerprint = record_fingerprint(&encoded);
-    if (fingerprint != stored->fingerprint && (error = set_attribute(file, &encoded)))
+    if (record_fingerprint(&encoded) != stored->fingerprint &&
+        (error = set_attribute(file, &encoded)))
         return error;
     stored->present = true;
     stored->damaged = false;
-    stored->fingerprint = fingerprint;
+    stored->fingerprint = record_fingerprint(&encoded);
     stored->external = record->external;
     stored->table_id = record->table_id;
     if (own_table) {
