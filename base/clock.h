@@ -10,12 +10,27 @@
 #define MILLISECOND_NS ((uint64_t)1000000)
 #define SECOND_NS ((uint64_t)1000000000)
 
+/* Modulo 2 to the power of 64. */
+static inline uint64_t clock_ns(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * SECOND_NS + (uint64_t)time.tv_nsec;
+}
+
 static inline uint64_t clock_now_ns(void)
 {
     struct timespec now;
 
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * SECOND_NS + (uint64_t)now.tv_nsec;
+    return clock_ns(now);
+}
+
+/* No file that changes from now on gets an earlier ctime, unless its filesystem cuts it short. */
+static inline uint64_t clock_file_time_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return clock_ns(now);
 }
 
 static inline struct timespec clock_timespec(uint64_t ns)
@@ -34,7 +49,7 @@ static inline struct timespec clock_wall_deadline(uint64_t from_now_ns)
     struct timespec now;
 
     clock_gettime(CLOCK_REALTIME, &now);
-    return clock_timespec((uint64_t)now.tv_sec * SECOND_NS + (uint64_t)now.tv_nsec + from_now_ns);
+    return clock_timespec(clock_ns(now) + from_now_ns);
 }
 
 static inline void clock_sleep(uint64_t ns)

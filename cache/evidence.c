@@ -1,6 +1,31 @@
 #include "cache/evidence.h"
 
+#include "base/clock.h"
 #include "cache/writeback.h"
+
+/* A change may leave a younger ctime as it is, since some filesystems count whole seconds. */
+#define SETTLED_NS (2 * SECOND_NS)
+
+void evidence_note_loaded(struct file *file, const struct record *record)
+{
+    struct timespec ctime = file->state->seen.st_ctim;
+
+    file->no_evidence_ctime_ns = record_rules_out_evidence(record, ctime) ? clock_ns(ctime) : 0;
+}
+
+static bool is_known_absent(const struct file *file)
+{
+    return file->no_evidence_ctime_ns &&
+           file->no_evidence_ctime_ns == clock_ns(file->state->seen.st_ctim);
+}
+
+static void note_absent(struct file *file)
+{
+    uint64_t ctime_ns = clock_ns(file->state->seen.st_ctim);
+
+    if (ctime_ns + SETTLED_NS < clock_file_time_ns())
+        file->no_evidence_ctime_ns = ctime_ns;
+}
 
 static bool is_refuted(const struct claims *claims, struct content_id id)
 {
@@ -23,9 +48,13 @@ int evidence_gather(struct file *file, unsigned sources, struct claims *claims)
     /* Beside a record, they are our own copies of its digests. */
     if (state->is != STATE_NEW)
         sources &= ~CLAIM_BIT(CLAIM_DIGEST_XATTR);
+    if (is_known_absent(file))
+        sources &= ~CLAIM_BIT(CLAIM_EVIDENCE);
 
     int error = claims_load(claims, sources, file->content.inode, volume_key(file->cache->volume),
                             state->seen.st_mtim);
+    if (!error && (sources & CLAIM_BIT(CLAIM_EVIDENCE)) && !claims->has_evidence)
+        note_absent(file);
     /* With another mtime and the same size, it may only have been touched. */
     if (!error && evidence->algs && !is_unedited(state, claims) &&
         (state_is_complete(state) || state->size != claims->refuted.size))
@@ -84,5 +113,6 @@ int evidence_keep(struct file *file, struct claim expected, struct content_id id
     };
     int error = claims_store_evidence(&claims, file->content.inode, &file->content.keys);
 
+    file->no_evidence_ctime_ns = 0;
     return error ? error : writeback_sync(file);
 }

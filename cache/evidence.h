@@ -8,6 +8,9 @@
 #include "cache/internal.h"
 #include "store/claims.h"
 
+/* The file has just been loaded from this record, which may spare it the look for evidence. */
+void evidence_note_loaded(struct file *file, const struct record *record);
+
 /*
  * Loads the claims from these sources that may be about the present content. Evidence that an edit
  * has overtaken is left out. A NEW file takes the block size that the evidence was made with.

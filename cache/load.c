@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "cache/damage.h"
+#include "cache/evidence.h"
 #include "cache/index.h"
 #include "cache/intent.h"
 #include "cache/pending.h"
@@ -148,6 +149,7 @@ static int use_record(struct file *file, const struct stat *st, struct found_rec
     state_load_record(file->machine, st, &found->record);
     stored_note_loaded(file, &found->record, found->fingerprint);
     intent_note_loaded(file->intent, &found->record);
+    evidence_note_loaded(file, &found->record);
     pending_take_tail(file->pending);
     streams_stop(file->streams);
     /* Nothing is in doubt, so the next commit can close it. */

@@ -127,7 +127,7 @@ bookkeeping key. It has at most 4,000 bytes. The head is:
 |  1
 :  Version: 2. A record with a good checksum and a later version is refused.
 |  1
-:  Kind: 0 for plain, 1 for encrypted.
+:  Kind: 0 for plain, 1 for encrypted. For 4, see *Compact records*.
 |  16
 :  File id. Only if encrypted.
 |  1
@@ -235,6 +235,46 @@ With the partial flag, a csum of 0 means an unknown block as well as a block of
 zeros. Such a record is left when only some blocks of a file have been hashed,
 as after a crash. A file with unknown blocks is _unverified_. A record that is
 partial or has intents holds no whole-file digest.
+
+## Compact records
+
+A plain file of at most one block may have a record of kind 4, which always has
+60 bytes. That many fit into an ext4 inode of 256 bytes, so the record costs no
+disk read of its own. The head is the version and the kind, and the body is:
+
+[[ *Length*
+:[ *Field*
+|  1
+:  Flags: 1 open, 2 partial, 4 the digest is also that of block 0.
+|  1
+:  Shift.
+|  3
+:  Size of the content, at most one block.
+|  8
+:  Nanoseconds of mtime since 1970, signed.
+|  8
+:  Csum of block 0.
+|  8
+:  If clean, the _time without evidence_. If open, one intent slot: its start and
+   its end as block numbers, in 4 bytes each. An end with all bits set is endless.
+|  1
+:  Bit N is set if the digest has id N. At most one is.
+|  20
+:  The whole-file digest, if any, and then zeros.
+
+The file csum is the term of block 0, or 0 if the intent covers that block. Flag
+4 needs a strong digest and a csum other than 0. All the rules above hold.
+
+The time without evidence is in nanoseconds since 1970, or 0 for none. The file
+had no *EVIDENCE* then. So if its ctime lies from that time to 30 ms after it, a
+reader need not look for any, which on ext4 would cost the read that was saved.
+A writer sets the time to 0 before it stores evidence. Since a copy gets a ctime
+of its own, a record that is restored onto a file with evidence does not hide it.
+
+*sumfs* stores a clean record with a whole-file digest in this form if all of it
+fits. It also does so with any other that fits, if the disk has no space for the
+normal form. It then leaves out the digests of the block, and all but one of the
+whole file.
 
 ## Worked sizes
 

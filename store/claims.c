@@ -80,6 +80,8 @@ int claims_store_evidence(const struct claims *claims, struct inode inode,
     none.count = 0;
 
     int error = record_encode(&encoded, &record, &none);
+    if (!error)
+        error = record_allow_evidence(inode);
     return error ? error : record_store_as(ROLE_EVIDENCE, inode, keys, &encoded);
 }
 

@@ -44,6 +44,7 @@ struct record {
     struct object_id table_id;
     struct ranges intents;
     struct parity_link parity;
+    uint64_t no_evidence_ns; /* from the compact form: when the file had no evidence, or 0 */
 
     /* These describe the content as a whole, so record_content_changed drops them. */
     unsigned whole_algs;

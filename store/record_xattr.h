@@ -34,11 +34,20 @@ static inline int record_load(struct inode inode, const struct master_key *maste
 int record_store_as(enum record_role role, struct inode inode, const struct file_keys *keys,
                     const struct record_bytes *encoded);
 
-static inline int record_store(struct inode inode, const struct file_keys *keys,
-                               const struct record_bytes *encoded)
-{
-    return record_store_as(ROLE_RECORD, inode, keys, encoded);
-}
+/*
+ * The same, but in the compact form where that is better, or all that there is space for. In the
+ * second case strong digests may be left out, and encoded becomes what was stored.
+ */
+int record_store(struct inode inode, const struct file_keys *keys, struct record_bytes *encoded);
+
+/*
+ * Whether a file with this record and ctime is known to have no evidence. On ext4, looking for an
+ * attribute that is not there costs the very read that a compact record saves.
+ */
+bool record_rules_out_evidence(const struct record *record, struct timespec ctime);
+
+/* Keeps the stored record from ruling out evidence that is about to be stored. */
+int record_allow_evidence(struct inode inode);
 
 /* Removes the record, and user.ALG with it. */
 int record_remove(struct inode inode);

@@ -29,6 +29,10 @@ def test_a_record_of_an_unknown_version_is_refused_and_kept(sandbox, config):
     assert (os.getxattr(path, RECORD), path.read_bytes()) == (record, stored)
 
 
+# Longer than a block, since a compact record has no fields.
+FUTURE = b"from the future" * 300
+
+
 def add_fields(volume, name, head=b"", body=b""):
     """Gives a record more fields, as a later sumfs would."""
     stored = reader_of(volume)
@@ -40,7 +44,7 @@ def add_fields(volume, name, head=b"", body=b""):
 
 @pytest.mark.parametrize("part", ["head", "body"])
 def test_a_record_with_an_unknown_required_field_is_refused_and_kept(sandbox, config, part):
-    volume = volume_with(sandbox, config, b"from the future")
+    volume = volume_with(sandbox, config, FUTURE)
     path = volume.backing / "f"
     add_fields(volume, "f", **{part: field_bytes(0xF0, b"vital")})
     record, stored = os.getxattr(path, RECORD), path.read_bytes()
@@ -56,11 +60,11 @@ def test_a_record_with_an_unknown_required_field_is_refused_and_kept(sandbox, co
     lambda path: write_at(path, 0, b"x"), lambda path: os.truncate(path, 3),
     lambda path: path.write_bytes(b"other")], ids=["write", "truncate", "replace"])
 def test_unknown_optional_fields_stay_until_the_content_changes(sandbox, config, change):
-    volume = volume_with(sandbox, config, b"from the future")
+    volume = volume_with(sandbox, config, FUTURE)
     add_fields(volume, "f", head=field_bytes(0x30, b"stamp"), body=field_bytes(0x5F, b"digest"))
     path, stored = volume.mount().mnt / "f", reader_of(volume)
     os.utime(path, (5, 5))
-    holds(path, b"from the future")
+    holds(path, FUTURE)
     volume.remount()
     record = stored.record("f")
     assert (record.mtime_ns, "md5" in record.digests) == (5 * 10**9, True)

@@ -23,6 +23,7 @@ DIGESTS = {0: ("sha1", 20), 1: ("md5", 16), 2: ("sha256", 32), 3: ("xxh3", 8)}
 COLUMNS_1 = [(0, 20), (1, 16), (2, 32)]
 DIGEST_FIELD, REQUIRED, INTENTS, TABLE_ID, ENTRIES = 0x40, 0x80, 0x81, 0x82, 0x83
 PARITY_LINK = 0x01
+COMPACT = 4
 
 
 class Damaged(Exception):
@@ -168,6 +169,8 @@ class Record:
     head_fields: dict = field(default_factory=dict)
     fields: dict = field(default_factory=dict)
     parity: ParityLink | None = None
+    compact: bool = False
+    no_evidence_ns: int = 0
 
     def is_marked(self, offset):
         return any(start <= offset < end for start, end in self.marks)
@@ -228,6 +231,28 @@ def parse_record(version, file_id, head_fields, body):
     return record
 
 
+def parse_compact(body):
+    require(len(body) == 50, "length of a compact record")
+    flags, shift, size, mtime_ns, check, slot, present, room = struct.unpack("<BB3sqQ8sB20s", body)
+    size = int.from_bytes(size, "little")
+    require(flags < 8 and 12 <= shift <= 20 and size <= 1 << shift, "record field")
+    record = Record(2, b"", bool(flags & 1), bool(flags & 2), 1 << shift, size, mtime_ns, 0,
+                    compact=True)
+    first, end = struct.unpack("<II", slot)
+    if not record.open:
+        record.no_evidence_ns = int.from_bytes(slot, "little")
+    elif first != end:
+        record.marks = [(first << shift, ENDLESS if end == 2**32 - 1 else end << shift)]
+    stream = io.BytesIO(bytes([present]) + room)
+    record.digests = take_digests(stream, [(id, length) for id, (_, length) in DIGESTS.items()])
+    require(len(record.digests) == present.bit_count() <= 1 and not any(stream.read()), "digest")
+    require(not record.digests or not (record.marks or record.partial), "digest of unknown blocks")
+    if check:
+        record.entries = {0: (check, record.digests if flags & 4 else {})}
+    record.sum = 0 if record.is_marked(0) else term(0, check)
+    return record
+
+
 def parse_entry(entry, columns):
     stream = io.BytesIO(entry)
     check, present = take(stream, "<QB3x")
@@ -248,7 +273,7 @@ class Reader:
         return file_keys(self.master, file_id)[1] if self.master else None
 
     def record_parts(self, name):
-        """The version, the file id, the head's fields and the decrypted body."""
+        """Of a normal record: the version, file id, head's fields and decrypted body."""
         sealed = os.getxattr(self.root / name, RECORD)
         require(sealed[0] in (1, 2) and sealed[1] == bool(self.master), "version or kind")
         file_id = sealed[2:18] if self.master else b""
@@ -262,6 +287,9 @@ class Reader:
         """None if the file has none."""
         if RECORD not in os.listxattr(self.root / name):
             return None
+        sealed = os.getxattr(self.root / name, RECORD)
+        if sealed[:2] == bytes([2, COMPACT]) and not self.master:
+            return parse_compact(unseal(sealed, 2, None))
         return parse_record(*self.record_parts(name))
 
     def table_header(self, name):

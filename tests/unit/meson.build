@@ -24,6 +24,7 @@ foreach name, device : devices
 endforeach
 
 unit_tests = {
+  'compact_record': [unit_dep, store_dep],
   'cpu_kernels': [fixture_dep, fake_device_dep],
   'manifest': [unit_dep, scrub_dep],
   'ranges': [unit_dep],
