@@ -17,8 +17,9 @@ static int open_descriptor(struct file *file, struct inode inode, unsigned flags
     if (old_fd >= 0 && (file->writable || !write))
         return 0;
 
-    int fd = flags & FILE_CREATED ? io_result(fcntl(inode.fd, F_DUPFD_CLOEXEC, 0))
-                                  : stat_overlay_open(inode, write ? O_RDWR : O_RDONLY);
+    int fd = flags & (FILE_CREATED | FILE_OPENED)
+                 ? io_result(fcntl(inode.fd, F_DUPFD_CLOEXEC, 0))
+                 : stat_overlay_open(inode, write ? O_RDWR : O_RDONLY);
     if (fd >= 0 && old_fd >= 0) {
         int new_fd = fd;
 
@@ -36,7 +37,7 @@ int file_get(struct cache *cache, struct inode inode, unsigned flags, struct fil
 {
     bool reopened;
 
-    if (flags && !cache_is_writable(cache))
+    if ((flags & ~FILE_OPENED) && !cache_is_writable(cache))
         return -EROFS;
 
     struct file *file = lifetime_acquire(cache, inode.key, &reopened);

@@ -16,6 +16,8 @@
 #define FILE_WRITE 1U
 /* The caller has just made it, and fd is open for reading and writing. */
 #define FILE_CREATED 2U
+/* fd is open for reading, which saves opening it again. The caller must not read from it. */
+#define FILE_OPENED 4U
 
 struct file;
 
