@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -47,14 +49,34 @@ static int check_mount_point(struct scrub_file *file, int directory_fd, const ch
     return is_in_sumfs_mount(file->inode.fd) ? RESULT_OUTSIDE_VOLUME : 0;
 }
 
+/*
+ * Opening a file by way of an O_PATH descriptor adds a tenth to the work on a small one. This
+ * refuses mount points and links, and waits for neither a lease nor a FIFO that has taken the
+ * file's place.
+ */
+static int open_at_once(int directory_fd, const char *name)
+{
+    struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
+                           .resolve = RESOLVE_NO_XDEV | RESOLVE_NO_SYMLINKS};
+
+    return io_result(syscall(SYS_openat2, directory_fd, name, &how, sizeof(how)));
+}
+
+static int find_by_path(struct scrub_file *file, int directory_fd, const char *name, unsigned flags)
+{
+    file->inode.fd = openat(directory_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    return file->inode.fd < 0 ? io_error() : check_mount_point(file, directory_fd, name, flags);
+}
+
 int scrub_file_find(struct scrub_file *file, struct scrub_target *target, int directory_fd,
                     const char *name, unsigned flags)
 {
     *file = (struct scrub_file){.target = target, .control_fd = -1};
-    file->inode.fd = openat(directory_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    /* In a mount the daemon does the reading. */
+    file->inode.fd = target->kind == TARGET_MOUNT ? -1 : open_at_once(directory_fd, name);
+    file->opened = file->inode.fd >= 0;
 
-    int error =
-        file->inode.fd < 0 ? io_error() : check_mount_point(file, directory_fd, name, flags);
+    int error = file->opened ? 0 : find_by_path(file, directory_fd, name, flags);
     if (error)
         return error;
     if (fstat(file->inode.fd, &file->st) < 0)
@@ -76,6 +98,8 @@ int scrub_file_attach(struct scrub_file *file)
         file->control_fd = control_open_file(file->inode.fd);
         return file->control_fd < 0 ? file->control_fd : 0;
     }
+    if (file->opened)
+        return file_get(file->target->cache, file->inode, FILE_OPENED, &file->cached);
     if (!scrub_file_is_ours(file) &&
         faccessat(AT_FDCWD, io_link(file->inode.fd).path, R_OK, AT_EACCESS) < 0)
         return io_error();

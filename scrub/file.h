@@ -8,7 +8,8 @@
 
 struct scrub_file {
     struct scrub_target *target;
-    struct inode inode; /* O_PATH */
+    struct inode inode; /* O_PATH, unless opened */
+    bool opened;        /* for reading */
     struct stat st;
     bool mount_point;
     struct file *cached; /* once attached, unless in a mount */
@@ -22,9 +23,9 @@ struct scrub_file {
 #define FIND_CROSS_MOUNTS 2U
 
 /*
- * Finds the file without opening it. Gives -ENOENT also if it is no longer a regular file, and
- * RESULT_MOUNT_POINT or RESULT_OUTSIDE_VOLUME for a mount point that is not to be followed. Call
- * scrub_file_close whatever this returns.
+ * Finds a file that has just been seen to be regular. Gives -ENOENT also if it is no longer a
+ * regular file, and RESULT_MOUNT_POINT or RESULT_OUTSIDE_VOLUME for a mount point that is not to be
+ * followed. Call scrub_file_close whatever this returns.
  */
 int scrub_file_find(struct scrub_file *file, struct scrub_target *target, int directory_fd,
                     const char *name, unsigned flags);

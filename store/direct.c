@@ -28,7 +28,7 @@ static void drop_pages(int fd)
 
 int direct_open(struct direct_reader *reader, struct inode inode)
 {
-    reader->fd = stat_overlay_open(inode, O_RDONLY | O_DIRECT);
+    *reader = (struct direct_reader){.fd = stat_overlay_open(inode, O_RDONLY | O_DIRECT)};
     reader->may_use_cache = reader->fd < 0 || !promises_direct_reads(reader->fd);
     if (reader->fd == -EINVAL)
         reader->fd = stat_overlay_open(inode, O_RDONLY);
@@ -39,11 +39,20 @@ int direct_open(struct direct_reader *reader, struct inode inode)
     return 0;
 }
 
+int direct_borrow(struct direct_reader *reader, struct inode inode)
+{
+    if (!promises_direct_reads(inode.fd) || fcntl(inode.fd, F_SETFL, O_DIRECT) < 0)
+        return direct_open(reader, inode);
+    *reader = (struct direct_reader){.fd = inode.fd, .borrowed = true};
+    return 0;
+}
+
 void direct_close(struct direct_reader *reader)
 {
     if (reader->fd >= 0 && reader->may_use_cache)
         posix_fadvise(reader->fd, 0, 0, POSIX_FADV_DONTNEED);
-    io_close(reader->fd);
+    if (!reader->borrowed)
+        io_close(reader->fd);
     reader->fd = -1;
 }
 
@@ -81,8 +90,12 @@ static ssize_t read_and_copy(int fd, void *buffer, size_t length, uint64_t offse
 ssize_t direct_read(const struct direct_reader *reader, int cached_fd, void *buffer, size_t length,
                     uint64_t offset)
 {
-    if (!reader)
-        return io_read_at(cached_fd, buffer, length, offset);
+    if (!reader) {
+        ssize_t got = io_read_at(cached_fd, buffer, length, offset);
+
+        /* A descriptor that was borrowed refuses what is not aligned. */
+        return got == -EINVAL ? read_and_copy(cached_fd, buffer, length, offset) : got;
+    }
 
     ssize_t got = ((uintptr_t)buffer | length) % DIRECT_ALIGN == 0
                       ? read_sectors(reader->fd, buffer, length, offset)
