@@ -16,6 +16,16 @@ static void free_pass(struct pass *pass)
     free(pass);
 }
 
+static int open_direct(struct pass *pass)
+{
+    const struct cache *cache = pass->file->cache;
+    /* Reads in a mount, writes, and the heads of cipher pages all need the page cache. */
+    bool borrows =
+        !cache->options.mounted && !cache_is_writable(cache) && !cache_is_encrypted(cache);
+
+    return (borrows ? direct_borrow : direct_open)(&pass->direct, pass->file->content.inode);
+}
+
 /* Plans the reading, and opens what it needs. */
 static int prepare(struct pass *pass)
 {
@@ -29,8 +39,7 @@ static int prepare(struct pass *pass)
         return result;
 
     bool checks = pass->rules->checks_disk || request->expected_algs;
-    if (checks && !request->cached && pass->direct.fd < 0 &&
-        (result = direct_open(&pass->direct, file->content.inode)) < 0)
+    if (checks && !request->cached && pass->direct.fd < 0 && (result = open_direct(pass)) < 0)
         return result;
     return (pass->verify = verify_new(&pass->plan)) ? 0 : -ENOMEM;
 }

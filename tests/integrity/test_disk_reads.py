@@ -62,6 +62,15 @@ def test_a_bad_sector_under_a_cached_page_is_found_and_repaired(sandbox, rng, pl
     archive.run("verify", archive.top, "--cached")
 
 
+def test_a_bad_sector_of_a_small_cached_file_is_found(sandbox, rng):
+    disk = sandbox.disk("ext4")
+    archive = Archive(sandbox, "unmounted", disk=disk)
+    archive.fill({"f": rng.randbytes(3000)})
+    spoil_sector(disk, archive.backing / "f", 0)
+    archive.run("verify", archive.top, "--cached")
+    assert archive.json("verify", archive.top, rc=1).statuses == {"f": "corrupt"}
+
+
 def test_the_cached_copy_of_a_bad_sector_fools_neither_a_write_nor_accept(sandbox, rng):
     disk = sandbox.disk("ext4")
     archive = Archive(sandbox, "mounted", disk=disk)

@@ -1,7 +1,9 @@
 """Files of one block, whose compact records save a disk read and must cost no safety."""
 
 import errno
+import fcntl
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -36,6 +38,26 @@ def test_a_cold_file_costs_one_disk_read(sandbox, rng, place):
     assert archive.json("verify", archive.backing).summary["ok"] == count
     assert count <= disk_reads(disk) - before < 1.25 * count
     assert attr(archive.backing / "0", "sha1") == digest("sha1", contents["0"])
+
+
+def test_verify_opens_a_file_once(sandbox):
+    archive, trace = Archive(sandbox, "unmounted", disk=sandbox.disk("ext4")), sandbox.top / "trace"
+    archive.fill({"f": b"data"})
+    run("strace", "-fyo", trace, "-e", "trace=/^open", archive.volume.program, "verify",
+        archive.top, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert trace.read_text().count(f"<{archive.top}/f>") == 1
+
+
+def test_verify_waits_for_a_lease_to_be_given_up(archive):
+    archive.fill({"f": b"data"})
+    with opened(archive.backing / "f") as fd:
+        usual = signal.signal(signal.SIGIO,
+                              lambda *_: fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK))
+        try:
+            fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+            assert archive.json("verify", archive.top).summary["ok"] == 1
+        finally:
+            signal.signal(signal.SIGIO, usual)
 
 
 @pytest.mark.parametrize("options, compact", [
