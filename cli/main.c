@@ -1,5 +1,6 @@
 /* Sets the process up, and picks the command. */
 #include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,6 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/io.h"
 #include "base/log.h"
 #include "base/util.h"
 #include "cli/cli.h"
@@ -45,6 +47,8 @@ static void prepare_process(void)
         limit.rlim_cur = limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
+    /* Grows the descriptor table now: once there are threads, each doubling stalls them. */
+    io_close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 1000));
     /* Buffers of 1 or 2 MiB come and go with each request: mapping them anew costs page faults. */
     mallopt(M_MMAP_THRESHOLD, 4 * MIB);
     mallopt(M_TRIM_THRESHOLD, 8 * MIB);

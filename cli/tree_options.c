@@ -14,8 +14,10 @@
 
 #define MAX_THREADS 256
 
-/* Reads that a disk needs at once to reach its speed with small files. */
-#define QUEUE_DEPTH 32
+/* Reads that a disk needs at once to reach its speed with small files. Many slow a few cores. */
+#define QUEUE_DEPTH_PER_CORE 4
+#define MIN_QUEUE_DEPTH 32
+#define MAX_QUEUE_DEPTH 64
 
 #define HASH_USAGE "--hash takes %s, joined by colons"
 
@@ -84,8 +86,11 @@ static void choose_threads(struct tree_options *options)
     bool checks = plan->task == TASK_VERIFY || plan->task == TASK_REPAIR || options->manifest;
 
     plan->threads = count_cores();
-    if (checks && !plan->cached && plan->threads < QUEUE_DEPTH)
-        plan->small_file_threads = QUEUE_DEPTH - plan->threads;
+
+    unsigned depth = plan->threads * QUEUE_DEPTH_PER_CORE;
+    depth = (unsigned)min_u64(max_u64(depth, MIN_QUEUE_DEPTH), MAX_QUEUE_DEPTH);
+    if (checks && !plan->cached && plan->threads < depth)
+        plan->small_file_threads = depth - plan->threads;
 }
 
 static bool set_threads(struct plan *plan, const char *text)

@@ -355,7 +355,7 @@ tables, give *scan* an *--exclude* while the filesystem is away.
 
 *-j*, *--jobs* _N_
 	The number of threads, from 1 to 256. The default is one for each core.
-	Without this option, commands that read the disk also keep up to 32 files of
+	Without this option, commands that read the disk also keep 32 to 64 files of
 	256 KiB or less under way at once.
 
 *--exclude* _GLOB_
