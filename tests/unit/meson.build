@@ -33,6 +33,7 @@ test('gpu_batcher',
 unit_tests = {
   'arena': [unit_dep, batch_dep],
   'batcher': [fixture_dep, batch_dep, fake_device_dep],
+  'compact_record': [unit_dep, store_dep],
   'cpu_kernels': [fixture_dep, fake_device_dep],
   'erasure': [fixture_dep],
   'manifest': [unit_dep, scrub_dep],
