@@ -133,11 +133,12 @@ void backlog_note_close(struct file *file)
     pthread_mutex_lock(&backlog->lock);
     if (unlinked && file->backlog.queued)
         serve(backlog, file);
-    else if (!unlinked && !file->backlog.queued)
+    if (!unlinked && !file->backlog.queued) {
         enqueue(backlog, file);
-    /* Each holds descriptors. */
-    if (backlog->count > index_limit(file->cache->index) / 2)
-        serve(backlog, file_of(backlog->files.next));
+        /* Each holds descriptors. */
+        if (backlog->count > index_limit(file->cache->index) / 2)
+            serve(backlog, file);
+    }
     pthread_mutex_unlock(&backlog->lock);
 }
 

@@ -19,7 +19,7 @@ static inline void backlog_note_change(struct file *file)
     file->backlog.changed = true;
 }
 
-/* No lock. A user lets go of the file. With too many waiting, the caller builds one of them. */
+/* No lock. A user lets go of the file. With too many waiting, the caller builds its parity. */
 void backlog_note_close(struct file *file);
 
 #endif

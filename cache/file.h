@@ -71,7 +71,7 @@ int64_t file_seek(struct file *file, uint64_t offset, int whence);
 /* As futimens. Every change of a regular file's mtime must come through here. */
 int file_set_times(struct file *file, const struct timespec times[2]);
 
-/* Call it after a chown, since a table names its file's owner. */
+/* Call it after a chown, since table and parity are its owner's. */
 void file_owner_changed(struct file *file);
 
 /* The last write error that one user of a file has been told of. Get it when the user opens it. */

@@ -19,7 +19,8 @@
 struct healer {
     struct file *file;
     struct parity_reader reader;
-    bool writes, found_bad_parity;
+    enum healer_purpose purpose;
+    bool found_bad_parity;
     uint8_t *block; /* the one last rebuilt */
     struct ranges healed;
     uint64_t blocks_written;
@@ -29,22 +30,22 @@ struct healer {
     bool offers_fell_short;
 };
 
-int healer_new(struct healer **out, struct file *file, bool writes)
+int healer_new(struct healer **out, struct file *file, enum healer_purpose purpose)
 {
+    if (file->state->table_state != TABLE_GOOD ||
+        (purpose == HEALER_READ && !heal_is_automatic(file)))
+        return -ENODATA;
+
     struct healer *healer = calloc(1, sizeof(*healer));
     uint8_t *block = aligned_alloc(DIRECT_ALIGN, block_bytes(file));
-    int error = !healer || !block ? -ENOMEM
-                : file->state->table_state != TABLE_GOOD
-                    ? -ENODATA
-                    : parity_reader_open(&healer->reader, file);
-
+    int error = healer && block ? parity_reader_open(&healer->reader, file) : -ENOMEM;
     if (error) {
         free(block);
         free(healer);
         return error;
     }
     healer->file = file;
-    healer->writes = writes;
+    healer->purpose = purpose;
     healer->block = block;
     *out = healer;
     return 0;
@@ -74,6 +75,44 @@ static struct range range_of(const struct file *file, uint64_t index)
     return (struct range){start, start + block_length(file, index, file->state->size)};
 }
 
+size_t healer_shard_bytes(const struct healer *healer)
+{
+    return layout_payload_bytes(&healer->reader.layout);
+}
+
+/* The selected group's shards that hold a range of it. */
+static struct range shards_of(const struct healer *healer, struct range range)
+{
+    uint64_t start = healer->reader.group.content.start, payload = healer_shard_bytes(healer);
+
+    return (struct range){(range.start - start) / payload,
+                          div_round_up(range.end - start, payload)};
+}
+
+/*
+ * On an encrypted volume another mtime excuses nothing. But together with a page that is authentic
+ * and not the one expected, it tells of another version that was copied over the file.
+ */
+static bool holds_other_version(const struct healer *healer, uint64_t index)
+{
+    const struct file *file = healer->file;
+    struct content disk = content_on_cpu(&file->content, &healer->reader.direct);
+    struct range shards = shards_of(healer, range_of(file, index));
+    uint8_t payload[CIPHER_PAYLOAD_BYTES];
+
+    if (!cache_is_encrypted(file->cache) ||
+        record_mtime_matches(file->state->record.mtime, file->state->seen.st_mtim))
+        return false;
+    for (uint32_t shard = (uint32_t)shards.start; shard < shards.end; shard++)
+        if (decoder_replacement(healer->reader.decoder, shard) &&
+            content_read(&disk, payload, sizeof(payload),
+                         healer->reader.group.content.start + shard * sizeof(payload)) ==
+                sizeof(payload) &&
+            !io_is_zero(payload, sizeof(payload)))
+            return true;
+    return false;
+}
+
 /* What a block needs, beside negative errnos. */
 enum {
     IS_SOUND,
@@ -101,24 +140,11 @@ static int rebuild_block(struct healer *healer, uint64_t index)
     if (got != (ssize_t)length || !healer->reader.decoder)
         return -EBADMSG;
     healer->found_bad_parity |= decoder_found_bad_parity(healer->reader.decoder);
-    return block_csum(healer->block, length) == entry.csum &&
-                   entry_digests_match(&entry, healer->block, length)
-               ? IS_REBUILT
-               : -EBADMSG;
-}
-
-size_t healer_shard_bytes(const struct healer *healer)
-{
-    return layout_payload_bytes(&healer->reader.layout);
-}
-
-/* The selected group's shards that hold a range of it. */
-static struct range shards_of(const struct healer *healer, struct range range)
-{
-    uint64_t start = healer->reader.group.content.start, payload = healer_shard_bytes(healer);
-
-    return (struct range){(range.start - start) / payload,
-                          div_round_up(range.end - start, payload)};
+    if (block_csum(healer->block, length) != entry.csum ||
+        !entry_digests_match(&entry, healer->block, length))
+        return -EBADMSG;
+    return healer->purpose == HEALER_READ && holds_other_version(healer, index) ? -EBADMSG
+                                                                                : IS_REBUILT;
 }
 
 static int write_back(struct healer *healer, uint64_t index)
@@ -132,6 +158,8 @@ static int write_back(struct healer *healer, uint64_t index)
 
     if (error)
         return error;
+    if (!healer->offered_end)
+        rewrite_keep_privileges(&rewrite);
     for (uint32_t shard = (uint32_t)shards.start; !error && shard < shards.end; shard++) {
         const uint8_t *bytes = decoder_replacement(decoder, shard);
 
@@ -141,6 +169,10 @@ static int write_back(struct healer *healer, uint64_t index)
         if (!error)
             decoder_forget(decoder, shard);
     }
+    /* What was cut off the block's end may be zeros, which nothing above has written. */
+    if (!error)
+        error = rewrite_extend(
+            &rewrite, group_shard_range(&healer->reader.group, (uint32_t)shards.end - 1).end);
     if ((error = rewrite_end(&rewrite, error)))
         return error;
     known_damage_remove(file, whole_blocks(file, block));
@@ -153,9 +185,9 @@ int healer_heal(struct healer *healer, uint64_t index)
 {
     int result = rebuild_block(healer, index);
 
-    return result < 0                               ? result
-           : result == IS_REBUILT && healer->writes ? write_back(healer, index)
-                                                    : 0;
+    if (result == IS_REBUILT && healer->purpose != HEALER_TRIAL)
+        return write_back(healer, index);
+    return result < 0 ? result : 0;
 }
 
 uint64_t healer_blocks_written(const struct healer *healer)
@@ -186,46 +218,83 @@ static int read_block(struct healer *healer, uint64_t index, enum heal_mode mode
 {
     struct file *file = healer->file;
     int result = rebuild_block(healer, index);
-    int error = result == IS_REBUILT ? write_back(healer, index) : 0;
 
-    if (error && mode == HEAL_IF_WRITABLE) {
-        damage_report_unwritten(file, block_start(file, index), error);
-        intent_note_damage(file, &(struct ranges){1, {whole_blocks(file, range_of(file, index))}});
+    if (result != IS_REBUILT)
+        return result == IS_SOUND ? 0 : result;
+
+    int error = write_back(healer, index);
+    if (!error || error == -EAGAIN)
+        return error;
+    if (mode == HEAL_OR_FAIL)
+        return -EBADMSG;
+    damage_report_unwritten(file, block_start(file, index), error);
+    intent_note_damage(file, &(struct ranges){1, {whole_blocks(file, range_of(file, index))}});
+    return 0;
+}
+
+/* Returns whether all that was written is on the disk. Otherwise it counts as damaged again. */
+static bool sync_healed(struct healer *healer)
+{
+    int error = healer->blocks_written ? writeback_sync(healer->file) : 0;
+
+    if (error) {
+        damage_report_unwritten(healer->file, healer->healed.at[0].start, error);
+        intent_note_damage(healer->file, &healer->healed);
+        healer->healed.count = 0;
     }
-    return result < 0 ? result : error && mode == HEAL_OR_FAIL ? -EBADMSG : 0;
+    return !error;
 }
 
 int heal_read(struct file *file, struct blocks blocks, uint8_t *buffer, enum heal_mode mode,
               uint64_t *bad)
 {
+    uint64_t generation = file->state->generation;
     struct healer *healer;
-    int error = healer_new(&healer, file, true);
+    int error = healer_new(&healer, file, HEALER_READ);
 
     if (error)
         return error == -ENOMEM ? error : -EBADMSG;
-    for (uint64_t index = blocks.first; !error && index < blocks.end; index++) {
-        if ((error = read_block(healer, *bad = index, mode)))
-            break;
-        memcpy(buffer + block_start(file, index - blocks.first), healer->block,
-               block_length(file, index, file->state->size));
-    }
-    if (!healer->blocks_written) {
-        /* The disk may be right, and only the page cache wrong. */
+    for (uint64_t index = blocks.first; !error && index < blocks.end; index++)
+        if (!(error = read_block(healer, *bad = index, mode)))
+            memcpy(buffer + block_start(file, index - blocks.first), healer->block,
+                   block_length(file, index, file->state->size));
+    if (error != -EAGAIN && healer->blocks_written && healer->reader.decoder)
+        heal_by_the_way(healer);
+    /* The disk may be right, and only the page cache wrong. */
+    if (!healer->blocks_written)
         posix_fadvise(file->content.inode.fd, 0, 0, POSIX_FADV_DONTNEED);
-    } else {
-        if (healer->reader.decoder)
-            heal_by_the_way(healer);
-
-        int unsynced = writeback_sync(file);
-        if (unsynced) {
-            damage_report_unwritten(file, healer->healed.at[0].start, unsynced);
-            intent_note_damage(file, &healer->healed);
-            healer->healed.count = 0;
-            error = error || mode == HEAL_IF_WRITABLE ? error : -EBADMSG;
-        }
-    }
+    if ((!sync_healed(healer) && mode == HEAL_OR_FAIL) || error == -EIO)
+        error = -EBADMSG;
     healer_free(healer);
-    return error == -EIO ? -EBADMSG : error;
+    return file->state->generation == generation ? error : -EAGAIN;
+}
+
+int heal_known_damage(struct file *file)
+{
+    struct ranges damage;
+    struct healer *healer;
+    int error = 0;
+
+    if (!known_damage_get(file, &damage) || healer_new(&healer, file, HEALER_READ))
+        return 0;
+    for (unsigned i = 0; i < damage.count; i++) {
+        struct blocks blocks = blocks_of(file, damage.at[i], file->state->size);
+
+        for (uint64_t index = blocks.first; error != -EAGAIN && index < blocks.end; index++)
+            error = healer_heal(healer, index);
+    }
+    sync_healed(healer);
+    healer_free(healer);
+    return error == -EAGAIN ? error : 0;
+}
+
+static void forget_offers(struct healer *healer, uint64_t index)
+{
+    struct range shards = shards_of(healer, range_of(healer->file, index));
+
+    for (uint32_t shard = (uint32_t)shards.start; shard < shards.end; shard++)
+        if (!decoder_replacement(healer->reader.decoder, shard))
+            decoder_forget(healer->reader.decoder, shard);
 }
 
 int healer_use_offers(struct healer *healer)
@@ -245,6 +314,8 @@ int healer_use_offers(struct healer *healer)
             if ((error = healer_heal(healer, index)) == -EBADMSG) {
                 ranges_add_widening(&healer->offered, range_of(file, index));
                 error = 0;
+            } else if (!error && healer->reader.decoder) {
+                forget_offers(healer, index);
             }
     }
     return error;

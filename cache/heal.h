@@ -12,6 +12,12 @@ enum heal_mode {
     HEAL_OR_FAIL, /* a block that stays bad on the disk counts as damaged */
 };
 
+/* Whether a mere read may heal the file. Otherwise what differs could be an edit. */
+static inline bool heal_is_automatic(const struct file *file)
+{
+    return file->state->record.parity.percent && !file->state->record.parity.on_hold;
+}
+
 /*
  * After a read of these blocks has failed: fills buffer with their right bytes, and also heals the
  * other blocks that it finds damaged on the way. On -EBADMSG, it may move *bad to one that is lost.
@@ -19,13 +25,23 @@ enum heal_mode {
 int heal_read(struct file *file, struct blocks blocks, uint8_t *buffer, enum heal_mode mode,
               uint64_t *bad);
 
+/* Before a write makes parity stale: heals the damage that is known. Returns 0 or -EAGAIN. */
+int heal_known_damage(struct file *file);
+
 /* The same in steps, between which the file's generation must stay the same. */
 struct healer;
 
-/* Without writes it only tries. Gives -ENODATA if the file has no parity or no good table. */
-int healer_new(struct healer **out, struct file *file, bool writes);
+enum healer_purpose {
+    HEALER_TRIAL, /* writes nothing */
+    HEALER_READ,  /* nobody has asked for it, so it leaves alone what may be an edit */
+    HEALER_REPAIR,
+};
 
-/* Returns 0, -EBADMSG if the block is lost, or the error that kept it from being written. */
+/* Gives -ENODATA if the file has no parity for that purpose, or no good table. */
+int healer_new(struct healer **out, struct file *file, enum healer_purpose purpose);
+
+/* Returns 0, -EBADMSG if the block is lost, -EAGAIN after an outside edit, or the error that kept
+ * it from being written. */
 int healer_heal(struct healer *healer, uint64_t index);
 
 /* Takes a copy's bytes for one shard, in rising order. The second heals what all offers allow. */

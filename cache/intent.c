@@ -209,13 +209,27 @@ static bool is_stored(const struct file *file)
     return stored_is_present(file->stored) && !file->intent->adopted;
 }
 
+/*
+ * The next commit closes the record. But after a crash an open one takes an outside edit for
+ * damage, which parity would undo, so a file that has any does not wait.
+ */
+static int store_without_intents(struct file *file)
+{
+    bool closes = file->state->record.parity.percent;
+    int error = store(file, &(struct ranges){0}, !closes);
+
+    if (!error && closes)
+        stored_write_xattrs(file);
+    return error;
+}
+
 int intent_clear(struct file *file)
 {
     struct ranges none;
     int error = sync_and_clear(file, &none);
 
     index_set_dirty(file);
-    if (error || (error = store(file, &none, true)) || (error = writeback_sync(file)))
+    if (error || (error = store_without_intents(file)) || (error = writeback_sync(file)))
         return error;
     file->intent->adopted = false;
     return 0;
@@ -250,7 +264,7 @@ void intent_end_mtime_change(struct file *file)
 
     /* Else a crash would pass it for a repair cut short. If this fails, the next commit does it. */
     if (state_is_protected(file->state) && is_stored(file) && intent->open && !intent->ranges.count)
-        store(file, &intent->ranges, true);
+        store_without_intents(file);
 }
 
 /* The intents over the table pages that could not be written. None, if those do not cover them. */

@@ -82,7 +82,7 @@ struct file {
     struct streams *streams;        /* streams.c: whole-file digests of writes in order */
     struct pending *pending;        /* pending.c: writes whose hashing is not finished */
     pthread_mutex_t sync_mutex;     /* writeback.c */
-    atomic_bool building_parity;    /* pass_parity.c */
+    atomic_bool building_parity;    /* parity_build.c */
     uint64_t no_evidence_ctime_ns;  /* evidence.c: a ctime at which it had none, or 0 */
     bool commit_failed;             /* commit.c: the last one did, and said so */
 };

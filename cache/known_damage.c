@@ -190,6 +190,18 @@ void known_damage_remove(const struct file *file, struct range range)
     pthread_mutex_unlock(&known->lock);
 }
 
+bool known_damage_get(const struct file *file, struct ranges *damage)
+{
+    struct known_damage *known = file->cache->known_damage;
+
+    pthread_mutex_lock(&known->lock);
+    const struct damaged_ranges *damaged = find(known, file->number);
+    if (damaged)
+        *damage = damaged->ranges;
+    pthread_mutex_unlock(&known->lock);
+    return damaged != NULL;
+}
+
 bool known_damage_overlaps(const struct file *file, struct range range)
 {
     struct known_damage *known = file->cache->known_damage;

@@ -22,6 +22,9 @@ void known_damage_add(const struct file *file, const struct ranges *damage);
 /* These bytes were replaced, or found right. */
 void known_damage_remove(const struct file *file, struct range range);
 
+/* Returns whether there is any. */
+bool known_damage_get(const struct file *file, struct ranges *damage);
+
 bool known_damage_overlaps(const struct file *file, struct range range);
 
 /* The most of wanted that holds no damage outside of needed. All three are in whole blocks. */

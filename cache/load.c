@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "cache/damage.h"
 #include "cache/evidence.h"
+#include "cache/heal.h"
 #include "cache/index.h"
 #include "cache/intent.h"
 #include "cache/pending.h"
@@ -125,19 +126,19 @@ static int find_record(struct file *file, struct found_record *found)
     return error == -EBADMSG ? -ENODATA : error;
 }
 
-/* Replaces all that was believed of the file. Takes over the keys, also on failure. */
 /* A crash may have come before mtime was put back, and nobody need ever run a repair. */
 static void finish_healing(struct file *file)
 {
     const struct file_state *state = file->state;
     struct timespec times[2] = {{0, UTIME_OMIT}, state->rightful_mtime};
 
-    if (state->record.parity.percent && cache_is_writable(file->cache) &&
+    if (heal_is_automatic(file) && cache_is_writable(file->cache) &&
         !record_mtime_matches(state->rightful_mtime, state->seen.st_mtim) &&
         futimens(file->content.inode.fd, times) == 0)
         load_note_own_change(file);
 }
 
+/* Replaces all that was believed of the file. Takes over the keys, also on failure. */
 static int use_record(struct file *file, const struct stat *st, struct found_record *found)
 {
     struct table_params params = table_params_of(file, st);

@@ -1,6 +1,7 @@
 #include "cache/parity_reader.h"
 
 #include "cache/parity_survey.h"
+#include "cache/stored_record.h"
 
 int parity_reader_open(struct parity_reader *reader, struct file *file)
 {
@@ -9,7 +10,8 @@ int parity_reader_open(struct parity_reader *reader, struct file *file)
     /* A file of zeros has no parity file, and needs none. */
     unsigned percent = link->percent ? link->percent : file->cache->parity_percent;
 
-    if (!percent || !file->cache->volume || !state_is_protected(state) || state->record.partial)
+    if (!percent || !file->cache->volume || !state_is_protected(state) || state->record.partial ||
+        !stored_trusts_parity(file))
         return -ENODATA;
     *reader = (struct parity_reader){
         .file = file, .layout = layout_of(file, percent, state->size), .direct.fd = -1};
@@ -17,10 +19,10 @@ int parity_reader_open(struct parity_reader *reader, struct file *file)
     int error = parity_file_init(&reader->parity, file->cache->volume, &file->content.keys);
     if (!error)
         error = direct_open(&reader->direct, file->content.inode);
+    if (!error && link->percent)
+        error = parity_file_open(&reader->parity, &link->id, PARITY_READ);
     if (error)
         parity_reader_close(reader);
-    else if (link->percent)
-        parity_file_open(&reader->parity, &link->id, PARITY_READ);
     return error;
 }
 

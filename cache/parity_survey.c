@@ -1,5 +1,7 @@
 #include "cache/parity_survey.h"
 
+#include "cache/stored_record.h"
+
 int survey_group_csum(const struct file *file, const struct group *group, uint64_t *csum)
 {
     struct table_totals totals = {0};
@@ -83,17 +85,15 @@ int survey_parity(struct file *file, unsigned percent, enum survey_depth depth,
 
     pthread_rwlock_rdlock(&file->lock);
     struct parity_link link = file->state->record.parity;
+    bool usable = link.percent >= percent && !link.on_hold && stored_trusts_parity(file);
     survey.generation = file->state->generation;
     survey.layout = layout_of(file, max_u64(link.percent, percent), file->state->size);
     int result = parity_file_init(&survey.parity, file->cache->volume, &file->content.keys);
     pthread_rwlock_unlock(&file->lock);
 
-    if (!result && link.percent >= percent)
+    if (!result && usable)
         result = parity_file_open(&survey.parity, &link.id,
                                   depth == SURVEY_DISK ? PARITY_READ_DISK : PARITY_READ);
-    /* One that is missing or cannot be opened for the disk's fault is as good as damaged. */
-    if (result == -ENOENT || result == -EINVAL || result == -ELOOP || result == -EIO)
-        result = 0;
     while (result >= 0 && (result = is_cancelled(cancel) ? -EINTR : next_group(&survey)) == 1)
         if ((result = is_current(&survey, depth)) == 0)
             ranges_add_widening(stale, survey.group.content);

@@ -35,6 +35,17 @@ static int lock_if_unchanged(const struct healing *healing)
     return error ? error : healing->file->state->generation == healing->generation ? 0 : -EBUSY;
 }
 
+/* Exclusive. Zeros past the end of a shortened file come back as a hole, with its size. */
+static uint64_t skip_missing_zeros(const struct file *file, uint64_t offset)
+{
+    const struct file_state *state = file->state;
+
+    if (content_stored_size(&file->content, offset) < (uint64_t)state->seen.st_size)
+        return offset;
+    return block_start(file, min_u64(table_next(state->table, block_at(file, offset)),
+                                     blocks_of(file, EVERYTHING, state->size).end));
+}
+
 /* Returns -EBADMSG if a block is lost. A trial stops at the first. */
 static int heal_damage(const struct pass *pass, const struct healing *healing, bool writes)
 {
@@ -49,7 +60,8 @@ static int heal_damage(const struct pass *pass, const struct healing *healing, b
                 return -EINTR;
 
             int error = lock_if_unchanged(healing);
-            if (!error)
+            if (!error && (at = skip_missing_zeros(healing->file, at)) <
+                              min_u64(damage->at[i].end, pass->plan.size))
                 error = healer_heal(healing->healer, at / block);
             pthread_rwlock_unlock(&healing->file->lock);
             if (error && (error != -EBADMSG || !writes))
@@ -66,43 +78,52 @@ static int finish_writing(struct pass *pass, const struct healing *healing, int 
     int own = lock_if_unchanged(healing);
     off_t stored_size = file->state->seen.st_size;
 
-    if (!own && !error)
+    /* This may cut bytes off, which only a repair that was asked for does. */
+    if (!own && !error && pass->rules->heals)
         own = rewrite_size_and_mtime(file);
     pass->result.healed =
         healer_blocks_written(healing->healer) || file->state->seen.st_size != stored_size;
     pthread_rwlock_unlock(&file->lock);
 
     int unsynced = pass->result.healed ? writeback_sync(file) : 0;
-    return unsynced ? unsynced : error ? error : own;
+    if (unsynced)
+        return unsynced;
+    return error ? error : own;
+}
+
+static enum healer_purpose purpose_of(const struct pass *pass)
+{
+    if (pass->rules->heals)
+        return HEALER_REPAIR;
+    /* Asking a mount for a digest is a read like any other. */
+    return pass->rules->looks_up && pass_stores(pass) ? HEALER_READ : HEALER_TRIAL;
 }
 
 int pass_try_healing(struct pass *pass)
 {
     struct file *file = pass->file;
-    const struct goal_rules *rules = pass->rules;
-    /* Asking a mount for a digest is a read like any other. */
-    bool writes =
-        rules->heals || (pass->request.goal == PASS_QUERY && cache_is_writable(file->cache));
+    enum healer_purpose purpose = purpose_of(pass);
     struct healing healing = {.file = file};
+    int error = -ENODATA;
 
-    if (!pass->result.damage.count || !(writes || rules->verifies))
+    if (!pass->result.damage.count || (purpose == HEALER_TRIAL && !pass->rules->verifies))
         return 0;
     pthread_rwlock_wrlock(&file->lock);
     healing.generation = file->state->generation;
-    int error = file->state->record.block_shift == pass->plan.block_shift &&
-                        file->state->size == pass->plan.size
-                    ? healer_new(&healing.healer, file, writes)
-                    : -ENODATA;
+    if (file->state->record.block_shift == pass->plan.block_shift &&
+        file->state->size == pass->plan.size)
+        error = healer_new(&healing.healer, file, purpose);
     pthread_rwlock_unlock(&file->lock);
     if (!error)
-        error = heal_damage(pass, &healing, writes);
+        error = heal_damage(pass, &healing, purpose != HEALER_TRIAL);
     /* Blocks that match their csums, and are called damaged all the same, are not for parity. */
     pass->result.repairable = !error && !pass->disputed.count;
-    if (healing.healer && writes)
+    if (healing.healer && purpose != HEALER_TRIAL)
         error = finish_writing(pass, &healing, error);
     healer_free(healing.healer);
 
-    /* The verdict on the content stands, whatever became of the attempt. */
-    bool is_verdict = error == -ENODATA || error == -EBADMSG;
-    return !is_verdict && (rules->heals || error == -EINTR) ? error : 0;
+    /* The verdict on the content stands, and only a repair fails because healing has. */
+    if (error == -ENODATA || error == -EBADMSG || (purpose != HEALER_REPAIR && error != -EINTR))
+        return 0;
+    return error == -EAGAIN ? -EBUSY : error;
 }

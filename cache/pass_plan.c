@@ -173,7 +173,8 @@ static int try_plan(struct pass *pass)
         .size = rules->ignores_record ? content_size(&file->content, &state->seen) : state->size,
         .block_shift = state->record.block_shift,
         .on_cpu = pass->on_cpu,
-        .sparse = state->seen.st_blocks * 512 < state->seen.st_size,
+        .sparse = (uint64_t)state->seen.st_blocks * 512 <
+                  max_u64((uint64_t)state->seen.st_size, state->size),
     };
     pass->result = (struct pass_result){.size = pass->plan.size};
     if (rules->scans && batcher_policy(cache->batcher) != BACKEND_XXHASH)

@@ -47,7 +47,9 @@ static int set_up(struct file_repair *repair, const struct repair_request *reque
     if (error || (by_record && !state_is_protected(file->state)))
         return error ? error : -ENODATA;
     if (request->with_parity &&
-        (error = repair->learner ? -ENODATA : healer_new(&repair->healer, file, !request->dry_run)))
+        (error = repair->learner ? -ENODATA
+                                 : healer_new(&repair->healer, file,
+                                              request->dry_run ? HEALER_TRIAL : HEALER_REPAIR)))
         return error;
     repair->generation = file->state->generation;
     repair->size = by_record ? file->state->size : request->copy_size;

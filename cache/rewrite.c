@@ -1,6 +1,7 @@
 #include "cache/rewrite.h"
 
 #include <fcntl.h>
+#include <linux/xattr.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -9,8 +10,6 @@
 #include "cache/intent.h"
 #include "cache/load.h"
 
-#define CAPABILITY_ATTRIBUTE "security.capability"
-
 static int restore_mtime(const struct rewrite *rewrite)
 {
     struct timespec times[2] = {{0, UTIME_OMIT}, rewrite->file->state->rightful_mtime};
@@ -18,12 +17,18 @@ static int restore_mtime(const struct rewrite *rewrite)
     return io_result(futimens(rewrite->content.inode.fd, times));
 }
 
+static void let_go(struct rewrite *rewrite)
+{
+    stat_overlay_unlock_after_change(rewrite->content.inode.key);
+    close(rewrite->content.inode.fd);
+}
+
 int rewrite_begin(struct rewrite *rewrite, struct file *file)
 {
     struct inode inode = file->content.inode;
     int fd = cache_is_writable(file->cache) ? stat_overlay_open(inode, O_RDWR) : -EROFS;
     int error = fd < 0 ? fd : intent_begin_mtime_change(file);
-    struct stat st = {0};
+    struct stat st;
 
     if (error) {
         io_close(fd);
@@ -32,12 +37,28 @@ int rewrite_begin(struct rewrite *rewrite, struct file *file)
     *rewrite = (struct rewrite){.file = file, .content = content_on_cpu(&file->content, NULL)};
     rewrite->content.inode.fd = fd;
     stat_overlay_lock_for_change(inode.key);
-    /* Whoever may write to a file but not set its mtime learns that before anything changes. */
-    error = fstat(fd, &st) < 0 ? io_error() : restore_mtime(rewrite);
-    rewrite->mode = st.st_mode;
+    if (fstat(fd, &st) < 0)
+        error = io_error();
+    else if (state_is_edited(file->state, &st))
+        error = -EAGAIN;
+    else /* Whoever may write to a file but not set its mtime learns that before it changes. */
+        error = restore_mtime(rewrite);
+    if (error) {
+        let_go(rewrite);
+        intent_end_mtime_change(file);
+        load_refresh(file);
+    }
+    return error;
+}
+
+void rewrite_keep_privileges(struct rewrite *rewrite)
+{
+    int fd = rewrite->content.inode.fd;
+    struct stat st;
+
+    rewrite->mode = fstat(fd, &st) == 0 ? st.st_mode : 0;
     rewrite->capability_bytes =
-        fgetxattr(fd, CAPABILITY_ATTRIBUTE, &rewrite->capability, sizeof(rewrite->capability));
-    return error ? rewrite_end(rewrite, error) : 0;
+        fgetxattr(fd, XATTR_NAME_CAPS, &rewrite->capability, sizeof(rewrite->capability));
 }
 
 int rewrite_sector(struct rewrite *rewrite, const uint8_t sector[4096], struct range stored)
@@ -52,6 +73,13 @@ int rewrite_sector(struct rewrite *rewrite, const uint8_t sector[4096], struct r
     return error;
 }
 
+int rewrite_extend(struct rewrite *rewrite, uint64_t stored_size)
+{
+    return (uint64_t)rewrite->file->state->seen.st_size < stored_size
+               ? io_result(ftruncate(rewrite->content.inode.fd, (off_t)stored_size))
+               : 0;
+}
+
 int rewrite_end(struct rewrite *rewrite, int error)
 {
     struct inode inode = rewrite->content.inode;
@@ -60,11 +88,11 @@ int rewrite_end(struct rewrite *rewrite, int error)
     if (!restored && (rewrite->mode & (S_ISUID | S_ISGID)))
         restored = io_result(fchmod(inode.fd, rewrite->mode & ALLPERMS));
     if (!restored && rewrite->capability_bytes > 0)
-        restored = io_result(fsetxattr(inode.fd, CAPABILITY_ATTRIBUTE, &rewrite->capability,
+        restored = io_result(fsetxattr(inode.fd, XATTR_NAME_CAPS, &rewrite->capability,
                                        (size_t)rewrite->capability_bytes, 0));
-    stat_overlay_unlock_after_change(inode.key);
-    close(inode.fd);
+    let_go(rewrite);
     load_note_own_change(rewrite->file);
+    intent_end_mtime_change(rewrite->file);
     return error ? error : restored;
 }
 

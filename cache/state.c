@@ -81,12 +81,24 @@ static void enter_new(struct state_machine *machine)
     enter(machine, STATE_NEW);
 }
 
+/* Before another mtime is excused. An outside edit then looks like damage, which no read may undo.
+ */
+static void doubt_edit(struct state_machine *machine)
+{
+    struct record *record = &machine->state.record;
+
+    if (record->parity.percent && !machine->encrypted &&
+        !record_mtime_matches(record->mtime, machine->state.seen.st_mtim))
+        record->parity.on_hold = true;
+}
+
 /* Any mtime is right, and so is the file's own size, if an intent leaves the size free. */
 static void enter_unclean(struct state_machine *machine)
 {
     struct file_state *state = &machine->state;
     uint64_t least_size;
 
+    doubt_edit(machine);
     state->record.mtime = state->seen.st_mtim;
     if (record_size_is_free(&state->record, &least_size))
         state->record.size = max_u64(content_size(machine->content, &state->seen), least_size);
@@ -151,6 +163,8 @@ void state_load_record(struct state_machine *machine, const struct stat *st,
     }
     /* It was left open for a change of mtime alone, such as a repair makes and then undoes. */
     if (record->open) {
+        if (record->size != (uint64_t)st->st_size)
+            doubt_edit(machine);
         state->rightful_mtime = record->mtime;
         state->record.mtime = st->st_mtim;
     }

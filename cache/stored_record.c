@@ -1,8 +1,14 @@
 #include "cache/stored_record.h"
 
+#include <fcntl.h>
+#include <linux/xattr.h>
 #include <stdlib.h>
 #include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
 
+#include "base/io.h"
+#include "base/log.h"
 #include "cache/writeback.h"
 #include "store/record_xattr.h"
 
@@ -43,6 +49,26 @@ int stored_new_parity_id(const struct file *file, struct object_id *id)
 bool stored_owns_parity(const struct file *file, const struct parity_link *link)
 {
     return link->percent && load_le(link->id.bytes + AT_OWNER, 8) == file->number;
+}
+
+bool stored_trusts_parity(const struct file *file)
+{
+    return stored_owns_parity(file, &file->state->record.parity) ||
+           (!(file->state->seen.st_mode & (S_ISUID | S_ISGID)) &&
+            fgetxattr(file->content.inode.fd, XATTR_NAME_CAPS, NULL, 0) < 0);
+}
+
+void stored_chown_parity(const struct file *file)
+{
+    const struct parity_link *link = &file->state->record.parity;
+    int fd = stored_owns_parity(file, link)
+                 ? meta_object_open(file->cache->volume, OBJECT_PARITY, &link->id, O_RDONLY)
+                 : -ENOENT;
+
+    if (fd >= 0 && fchown(fd, file->state->seen.st_uid, (gid_t)-1) < 0 && errno != EPERM)
+        log_errno(io_error(), "%s: cannot hand its parity over",
+                  io_path(file->content.inode.fd).text);
+    io_close(fd);
 }
 
 static bool is_same_parity(const struct parity_link *link, const struct parity_link *other)

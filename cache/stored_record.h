@@ -56,6 +56,15 @@ void stored_retire_table(struct stored_record *stored, struct table *table);
 int stored_new_parity_id(const struct file *file, struct object_id *id);
 bool stored_owns_parity(const struct file *file, const struct parity_link *link);
 
+/*
+ * Shared. Whether the record's parity may be used. Whoever can write a backing file can give it
+ * another's record, so borrowed parity must not become the content of a privileged program.
+ */
+bool stored_trusts_parity(const struct file *file);
+
+/* So that it counts toward the quota of the file's owner. */
+void stored_chown_parity(const struct file *file);
+
 /* Gives the record this parity file, or none. The old one goes once no stored record names it. */
 void stored_link_parity(struct file *file, const struct parity_link *link);
 

@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "cache/backlog.h"
 #include "cache/edit.h"
+#include "cache/heal.h"
 #include "cache/index.h"
 #include "cache/intent.h"
 #include "cache/known_damage.h"
@@ -135,6 +136,18 @@ static int update_entries_from_disk(struct file *file, const struct edit *edit, 
     return error;
 }
 
+/* A write makes parity stale, so this is its last chance. The first write since a build takes it.
+ */
+static int heal_before_write(struct file *file)
+{
+    uint64_t generation = file->state->generation;
+
+    if (file->backlog.changed || !heal_is_automatic(file) ||
+        !known_damage_overlaps(file, EVERYTHING) || rebuild_check_table(file))
+        return 0;
+    return file->state->generation == generation ? heal_known_damage(file) : -EAGAIN;
+}
+
 /* Returns as edit_plan does. */
 static int prepare_and_plan(struct file *file, struct edit *edit)
 {
@@ -144,7 +157,8 @@ static int prepare_and_plan(struct file *file, struct edit *edit)
     /* A call that changes no byte is no reason to take unchecked content as right. */
     if (error || (unchecked && !edit_place(edit, file->state->size)))
         return error;
-    error = recovery_prepare_write(file);
+    if (!(error = recovery_prepare_write(file)))
+        error = heal_before_write(file);
     return error ? error : edit_plan(file, edit);
 }
 
@@ -318,5 +332,9 @@ int file_set_times(struct file *file, const struct timespec times[2])
 
 void file_owner_changed(struct file *file)
 {
+    pthread_rwlock_wrlock(&file->lock);
+    if (load_refresh(file) == 0)
+        stored_chown_parity(file);
+    pthread_rwlock_unlock(&file->lock);
     index_set_dirty(file);
 }

@@ -135,7 +135,7 @@ static int run_pass(fuse_req_t req, const struct handle *handle, struct wire_pas
     bool takes_in = request.goal == PASS_ACCEPT || request.goal == PASS_SCAN_CHANGED;
     /* Recording a new file is what gets it past a strict mount. */
     bool admits = request.goal == PASS_SCAN && fs_of(req)->options.strict;
-    if ((takes_in || admits) && (error = check_owner(req, handle)))
+    if ((takes_in || admits || request.goal == PASS_HEAL) && (error = check_owner(req, handle)))
         return error;
     /* Or any reader could have a file called corrupt, with a list of their own making. */
     request.keeps_evidence = request.keeps_evidence && check_owner(req, handle) == 0;

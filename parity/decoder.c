@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/io.h"
 #include "parity/solver.h"
 #include "store/crypto/pages.h"
 
@@ -11,8 +12,8 @@
 
 #define MAX_WINDOWS (2 * GROUP_BYTES / SHARD_BYTES / WINDOW_STRIPES)
 
-/* Shards from a copy that are kept beyond the number of parity shards. */
-#define MAX_OFFERS (64 * MIB / SHARD_BYTES)
+/* Shards that are kept beyond the number of parity shards: a copy's, or zeros. */
+#define SPARE_SHARDS (64 * MIB / SHARD_BYTES)
 
 /* A data shard whose right bytes are at hand. */
 struct known_shard {
@@ -26,7 +27,8 @@ struct decoder {
     const struct parity_file *file;
     struct group group;
     struct checks checks;
-    bool all_zeros, found_bad_parity;
+    bool found_bad_parity;
+    bool all_zeros, counted_data, holds_much_data;
     struct range wanted;         /* the data shards that are being read */
     uint32_t tried[MAX_WINDOWS]; /* the end of those that each was last rebuilt for, or 0 */
     size_t known_count;
@@ -60,7 +62,7 @@ void decoder_forget(struct decoder *decoder, uint32_t shard)
     decoder->known[shard] = NULL;
 }
 
-/* Fills whole shards. Returns whether the disk had all of them. */
+/* Fills whole shards, with zeros past the end of the file. Returns false if the disk fails. */
 static bool read_disk(const struct decoder *decoder, const struct content *content, uint32_t first,
                       size_t count, uint8_t *shards)
 {
@@ -71,7 +73,7 @@ static bool read_disk(const struct decoder *decoder, const struct content *conte
     size_t kept = got < 0 ? 0 : min_u64((size_t)got, length);
 
     memset(shards + kept, 0, count * SHARD_BYTES - kept);
-    return kept == length;
+    return got >= 0;
 }
 
 /* Reads up to WINDOW_STRIPES data shards, with the known ones in place of the bad. */
@@ -202,7 +204,9 @@ static int solve_window(struct decoder *decoder, struct window *window)
         return 0;
 
     int result = solver_run_here(code, window->systems, window->stripes);
-    return result ? result : keep_rebuilt(decoder, window) < 0 ? -ENOMEM : 0;
+    if (!result)
+        result = keep_rebuilt(decoder, window);
+    return result < 0 ? result : 0;
 }
 
 /* Rebuilds all that it can in the shard's window. */
@@ -227,8 +231,36 @@ static int rebuild_window(struct decoder *decoder, const struct content *content
     return error;
 }
 
+/*
+ * More data in a plain group of zeros than parity could have healed is no rot, but someone's edit.
+ * Returns 1 for that, 0, or -ENOMEM.
+ */
+static int holds_much_data(struct decoder *decoder, const struct content *content)
+{
+    const struct group *group = &decoder->group;
+    uint8_t *shards = aligned_alloc(DIRECT_ALIGN, (size_t)WINDOW_STRIPES * SHARD_BYTES);
+    enum shard_verdict verdicts[WINDOW_STRIPES];
+    uint32_t bad = 0;
+
+    if (!shards)
+        return -ENOMEM;
+    for (uint64_t at = group->stored.start;
+         bad <= group_parity_shards(group) &&
+         (at = io_next_data(content->inode.fd, at)) < group->stored.end;) {
+        uint32_t first = group_shard_at(group, at);
+        size_t count = min_u64(WINDOW_STRIPES, group->data_shards - first);
+
+        read_data(decoder, content, first, count, shards, verdicts);
+        for (size_t i = 0; i < count; i++)
+            bad += verdicts[i] != SHARD_GOOD;
+        at = group_shard_range(group, first).start + count * SHARD_BYTES;
+    }
+    free(shards);
+    return bad > group_parity_shards(group);
+}
+
 /* An encrypted file's last page is never a hole, since it holds the size. */
-static int rebuild_zeros(struct decoder *decoder, uint32_t shard)
+static int remember_zeros(struct decoder *decoder, uint32_t shard)
 {
     static const uint8_t zeros[SHARD_BYTES];
     const struct group *group = &decoder->group;
@@ -246,6 +278,21 @@ static int rebuild_zeros(struct decoder *decoder, uint32_t shard)
     return error ? error : remember(decoder, shard, page, true);
 }
 
+static int rebuild_zeros(struct decoder *decoder, const struct content *content, uint32_t shard)
+{
+    if (!decoder->group.layout.encrypted && !decoder->counted_data) {
+        int result = holds_much_data(decoder, content);
+
+        if (result < 0)
+            return result;
+        decoder->counted_data = true;
+        decoder->holds_much_data = result;
+    }
+    return decoder->holds_much_data || decoder->known_count >= SPARE_SHARDS
+               ? 0
+               : remember_zeros(decoder, shard);
+}
+
 static int rebuild(struct decoder *decoder, const struct content *content, uint32_t shard,
                    enum shard_verdict verdict)
 {
@@ -254,7 +301,7 @@ static int rebuild(struct decoder *decoder, const struct content *content, uint3
     if (decoder->known[shard])
         return 0;
     if (decoder->all_zeros)
-        return rebuild_zeros(decoder, shard);
+        return rebuild_zeros(decoder, content, shard);
     if (*tried && (verdict == SHARD_BAD || *tried == decoder->wanted.end))
         return 0;
     *tried = (uint32_t)decoder->wanted.end;
@@ -336,7 +383,7 @@ int decoder_offer(struct decoder *decoder, uint32_t shard, const uint8_t *payloa
     const uint8_t *bytes = padded;
 
     if (decoder->all_zeros || decoder->known[shard] ||
-        decoder->known_count >= group_parity_shards(group) + MAX_OFFERS)
+        decoder->known_count >= group_parity_shards(group) + SPARE_SHARDS)
         return 0;
     memcpy(padded, payload, length);
     /* The nonce is used again, so the page leaves this function only if it is the same page. */

@@ -3,7 +3,7 @@
  * filter gets rebuilt shards in place of those that fail their checks or cannot be read. Where that
  * is impossible, it gets what the disk has. Either way the reader must check the result.
  *
- * It keeps rebuilt shards until they are forgotten: at most as many as the group has parity.
+ * It keeps rebuilt shards until they are forgotten: at most the group's parity and 64 MiB.
  */
 #ifndef SUMFS_PARITY_DECODER_H
 #define SUMFS_PARITY_DECODER_H

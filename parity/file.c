@@ -30,6 +30,8 @@ int parity_file_open(struct parity_file *file, const struct object_id *id,
 {
     file->fd = meta_object_open(file->volume, OBJECT_PARITY, id,
                                 access == PARITY_WRITE ? O_RDWR : O_RDONLY);
+    if (file->fd == -ENOENT || file->fd == -EINVAL || file->fd == -ELOOP || file->fd == -EIO)
+        return 0;
     if (file->fd < 0)
         return file->fd;
     return access == PARITY_READ_DISK ? direct_open(&file->direct, (struct inode){.fd = file->fd})
@@ -177,6 +179,30 @@ bool parity_has_room(const struct volume *volume, uint64_t bytes)
                bytes + min_u64(RESERVED_BYTES, space.f_blocks * space.f_frsize / 20);
 }
 
+static int punch(const struct parity_file *file, uint64_t offset, uint64_t length)
+{
+    return io_result(fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+                               (off_t)length));
+}
+
+/* Sectors of zeros become holes, so that a sparse file has sparse parity. */
+static int write_sectors(const struct parity_file *file, const uint8_t *sectors, size_t length,
+                         uint64_t offset)
+{
+    int error = 0;
+
+    for (size_t start = 0, end; !error && start < length; start = end) {
+        bool zeros = io_is_zero(sectors + start, SHARD_BYTES);
+
+        for (end = start + SHARD_BYTES;
+             end < length && io_is_zero(sectors + end, SHARD_BYTES) == zeros;)
+            end += SHARD_BYTES;
+        if (!zeros || punch(file, offset + start, end - start) < 0)
+            error = io_write_at(file->fd, sectors + start, end - start, offset + start, NULL);
+    }
+    return error;
+}
+
 int parity_write_headers(const struct parity_file *file, const struct group *group,
                          const struct parity_header *header)
 {
@@ -193,12 +219,11 @@ int parity_write_region(const struct parity_file *file, const struct parity_head
                         const struct checks *checks, const uint8_t *shards)
 {
     const struct group *group = checks->group;
-    int error = io_write_at(file->fd, checks->bytes, (size_t)group->check_pages * SHARD_BYTES,
-                            group->region.start + SHARD_BYTES, NULL);
+    int error = write_sectors(file, checks->bytes, (size_t)group->check_pages * SHARD_BYTES,
+                              group->region.start + SHARD_BYTES);
 
     if (!error)
-        error =
-            io_write_at(file->fd, shards, group_parity_bytes(group), shard_offset(group, 0), NULL);
+        error = write_sectors(file, shards, group_parity_bytes(group), shard_offset(group, 0));
     return error ? error : parity_write_headers(file, group, header);
 }
 
@@ -209,8 +234,7 @@ void parity_free_range(const struct parity_file *file, struct range range)
     if (range.start >= range.end || fstat(file->fd, &st) < 0 || range.start >= (uint64_t)st.st_size)
         return;
     if (range.end < (uint64_t)st.st_size || ftruncate(file->fd, (off_t)range.start) < 0)
-        fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)range.start,
-                  (off_t)(min_u64(range.end, (uint64_t)st.st_size) - range.start));
+        punch(file, range.start, min_u64(range.end, (uint64_t)st.st_size) - range.start);
 }
 
 int parity_copy(const struct parity_file *to, const struct parity_file *from,
@@ -227,7 +251,7 @@ int parity_copy(const struct parity_file *to, const struct parity_file *from,
             size_t count = min_u64((group.region.end - at) / SHARD_BYTES, PIECE_SHARDS);
 
             read_sectors(from, buffer, count, at);
-            error = io_write_at(to->fd, buffer, count * SHARD_BYTES, at, NULL);
+            error = write_sectors(to, buffer, count * SHARD_BYTES, at);
             at += count * SHARD_BYTES;
         }
         next = group.content.end;

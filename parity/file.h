@@ -27,6 +27,7 @@ enum parity_access {
 int parity_file_init(struct parity_file *file, struct volume *volume, const struct file_keys *keys);
 void parity_file_close(struct parity_file *file);
 
+/* One that is missing, or that the disk cannot open, is no error: it stays without a descriptor. */
 int parity_file_open(struct parity_file *file, const struct object_id *id,
                      enum parity_access access);
 int parity_file_create(struct parity_file *file, const struct object_id *id, uid_t uid);

@@ -309,11 +309,13 @@ bool repair_file(const struct repair_job *job, struct pass_result *result)
         return true;
     if (job->plan->copy)
         return repair_from_copy(job, result);
-    log_error("%s %s: %s; name a copy with --from",
-              result->healed ? "healed only part of" : "cannot heal",
-              io_path(job->file->inode.fd).text,
-              expected_of(job, result).algs
-                  ? "it differs from an earlier digest, and parity cannot tell what it was then"
-                  : "it has no current parity, or more damage than that covers");
+    log_error(
+        "%s %s: %s", result->healed ? "healed only part of" : "cannot heal",
+        io_path(job->file->inode.fd).text,
+        !scrub_file_is_ours(job->file) ? "only its owner and root may"
+        : expected_of(job, result).algs
+            ? "it differs from an earlier digest, and parity cannot tell what it was then; name a "
+              "copy with --from"
+            : "it has no current parity, or more damage than that covers; name a copy with --from");
     return false;
 }

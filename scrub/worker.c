@@ -184,7 +184,9 @@ static enum pass_goal goal_of(const struct job *job)
     case TASK_ACCEPT:
         return PASS_ACCEPT;
     case TASK_REPAIR:
-        return job->target->writer && !plan->dry_run ? PASS_HEAL : PASS_VERIFY;
+        return job->target->writer && !plan->dry_run && scrub_file_is_ours(&job->file)
+                   ? PASS_HEAL
+                   : PASS_VERIFY;
     default:
         return plan->quick ? PASS_VERIFY_QUICK : PASS_VERIFY;
     }

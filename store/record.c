@@ -11,7 +11,7 @@ enum {
     INLINE_MAX_BYTES = 1920,
     INTENT_SLOT_BYTES = 16,
     FIELD_HEAD_BYTES = 3,
-    PARITY_LINK_BYTES = 1 + sizeof(struct object_id) + 8,
+    PARITY_LINK_BYTES = 1 + sizeof(struct object_id) + 8 + 1,
 };
 
 /* A field is its type in one byte, the length of its value in two, and the value. */
@@ -92,6 +92,7 @@ static void write_head(struct byte_writer *writer, const struct record *record)
         bytes_write_number(writer, parity->percent, 1);
         bytes_write(writer, &parity->id, sizeof(parity->id));
         bytes_write_number(writer, parity->stamp, 8);
+        bytes_write_number(writer, parity->on_hold, 1);
     }
     bytes_write(writer, record->unknown.head, record->unknown.head_bytes);
 }
@@ -271,6 +272,7 @@ static bool read_head(struct byte_reader *reader, struct record *record)
         parity->percent = (unsigned)bytes_read_number(&field.value, 1, CONFIG_MAX_PARITY_PERCENT);
         bytes_read(&field.value, &parity->id, sizeof(parity->id));
         parity->stamp = bytes_read_number(&field.value, 8, UINT64_MAX);
+        parity->on_hold = bytes_read_number(&field.value, 1, 1);
         bytes_require(reader, field.value.valid && !field.value.left && parity->percent);
     }
     record->unknown.head_bytes = (uint16_t)(unknown.at - record->unknown.head);

@@ -25,6 +25,11 @@ struct unknown_fields {
 /* In the clear head, so that parity can be found without the key. */
 struct parity_link {
     unsigned percent; /* 0 if the file has no parity file */
+    /*
+     * A crash left mtime unable to tell an outside edit from damage, and no pass has found the file
+     * whole since. Only a repair that is asked for may heal it.
+     */
+    bool on_hold;
     struct object_id id;
     /*
      * On an encrypted volume, equal content can be different pages. So a random number names the

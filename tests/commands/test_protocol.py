@@ -37,7 +37,8 @@ REPAIR_END = request_number(READ | WRITE, 6, 32)
 REPAIR_BEGIN = request_number(WRITE, 9, 1056)
 CONFIG_GET = request_number(READ | WRITE, 7, 1584)
 CONFIG_SET = request_number(WRITE, 8, 40)
-VERSIONED = [PASS, REPAIR_BEGIN, REPAIR_FEED, REPAIR_END, CONFIG_GET]
+PARITY = request_number(READ | WRITE, 10, 40)
+VERSIONED = [PASS, REPAIR_BEGIN, REPAIR_FEED, REPAIR_END, CONFIG_GET, PARITY]
 OF_VERSION_1 = [request_number(READ | WRITE, 4, 1336), request_number(WRITE, 5, 12304),
                 request_number(READ, 6, 8)]
 
@@ -139,13 +140,14 @@ def test_an_ioctl_that_is_not_ours_is_no_matter_of_versions(volume):
 
 @pytest.mark.parametrize("request_, fields", [
     *((request, {4: 1}) for request in VERSIONED),
-    (PASS, {GOAL: 8}), (PASS, {FLAGS: 8}), (PASS, {FLAGS: 1 << 31}), (PASS, {ALGS + 4: 1}),
+    (PASS, {GOAL: 10}), (PASS, {FLAGS: 8}), (PASS, {FLAGS: 1 << 31}), (PASS, {ALGS + 4: 1}),
     (PASS, {ALGS: 1 << 15}), (PASS, {EXPECTED_ALGS: 1 << 15}), (PASS, {EXPECTED_ALGS: 1 << 16}),
     (PASS, {EXPECTED: 1}), (PASS, {EXPECTED_ALGS: 1, EXPECTED + 20: 1}), (PASS, {RESULT: 1}),
     (REPAIR_FEED, {16: 8161}), (REPAIR_FEED, {20: 1}), (REPAIR_FEED, {24: 1}),
     (REPAIR_FEED, {8: struct.pack("=QI", 2**63 - 1, 1)}), (REPAIR_END, {8: 1}),
-    (REPAIR_END, {24: 1}), (REPAIR_BEGIN, {8: 2}), (REPAIR_BEGIN, {12: 1}),
+    (REPAIR_END, {24: 1}), (REPAIR_BEGIN, {8: 4}), (REPAIR_BEGIN, {12: 1}),
     (REPAIR_BEGIN, {20: 1 << 31}), (REPAIR_BEGIN, {24: 1 << 15}), (CONFIG_GET, {8: 1}),
+    (PARITY, {8: 2}), (PARITY, {12: 1}), (PARITY, {16: 1}),
 ])
 def test_a_malformed_request_is_refused(folder, request_, fields):
     (folder / "file").write_bytes(b"content")

@@ -102,6 +102,22 @@ static void try_config(const union wire_message *message)
     require(memcmp(&message->config_set, &again.config_set, sizeof(again.config_set)) == 0);
 }
 
+static void try_parity(const struct wire_parity *wire)
+{
+    struct control_parity parity;
+    struct wire_parity again;
+    bool hasten;
+
+    if (wire_decode_parity_query(wire, &hasten) == 0) {
+        wire_encode_parity_query(&again, hasten);
+        require(memcmp(wire, &again, sizeof(again)) == 0);
+    }
+    if (wire_decode_parity(wire, &parity) == 0) {
+        wire_encode_parity(&again, &parity);
+        require(memcmp(wire, &again, sizeof(again)) == 0);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
     union wire_message message;
@@ -115,5 +131,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     try_pass(&message.pass);
     try_repair(&message);
     try_config(&message);
+    try_parity(&message.parity);
     return 0;
 }

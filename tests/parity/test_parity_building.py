@@ -135,33 +135,34 @@ def test_more_closed_files_than_descriptors_all_get_parity(sandbox, rng):
 
 @in_a_mount
 def test_groups_are_built_and_freed_one_by_one(sandbox, rng, place):
-    """The file has data in its first, third and last groups."""
+    """The file has data in its first, third and last groups, each in a sixteenth of the stripes."""
     archive = protected(sandbox, place, 1)
-    volume, data = archive.volume.mount(), rng.randbytes(BLOCK)
+    volume, data = archive.volume.mount(), rng.randbytes(2 * BLOCK)
     path, offsets = volume.mnt / "f", [5, 2 * GROUP + 5, 4 * GROUP + 5]
-    region = geometry(1, GROUP if place == "mounted" else 253 * MIB, volume.encrypted).region_bytes
+    shape = geometry(1, GROUP if place == "mounted" else 253 * MIB, volume.encrypted)
+    region = shape.rows * len(data)
     for offset in offsets:
         write_at(path, offset, data)
     os.truncate(path, 5 * GROUP)
     assert verdict(path) == "ok"
     parity = parity_file(archive, "f")
-    assert 3 * region <= allocated(parity) < 3.3 * region
+    assert 3 * region <= allocated(parity) < 4 * region
 
     # The second time they are the same bytes, which on an encrypted volume are other pages.
     for edit in data[::-1], data[::-1]:
         written = volume.io("wchar")
         write_at(path, offsets[1], edit)
         assert verdict(path) == "ok"
-        assert volume.io("wchar") - written < 1.5 * region
+        assert volume.io("wchar") - written < 1.5 * region + len(data)
     volume.remount()
     for offset in offsets:
         volume.damage("f", offset + 9)
-    assert [read_at(path, offset, BLOCK) for offset in offsets] == [data, data[::-1], data]
+    assert [read_at(path, offset, len(data)) for offset in offsets] == [data, data[::-1], data]
 
-    write_at(path, offsets[0], bytes(BLOCK))
+    write_at(path, offsets[0], bytes(len(data)))
     os.truncate(path, 4 * (GROUP if place == "mounted" else 253 * MIB))
     assert verdict(path) == "ok"
-    assert region <= allocated(parity) < 1.1 * region
+    assert region <= allocated(parity) < 1.5 * region
 
 
 @in_a_mount

@@ -1,5 +1,6 @@
 """Reads and repairs heal from parity, and never make anything worse."""
 
+import concurrent.futures
 import errno
 import os
 import struct
@@ -9,7 +10,7 @@ import pytest
 
 from archive import EVERYWHERE, block_range, random_files, snapshot, write_tree
 from harness import BLOCK, PAGE, attr, digest, fails, mtime_kept, opened
-from host import KIB, MIB, USER, run
+from host import KIB, MIB, USER, run, wait_until
 from protection import (GROUP, ON_A_GPU, PLAIN_AND_ENCRYPTED, geometry, parity_file, parity_state,
                         protected, spoil, zero)
 from trials import read_at, spliced, verdict, write_at
@@ -368,3 +369,165 @@ def test_a_busy_file_ends_right_and_protected(sandbox, rng, place):
     archive.volume.remount()
     spoil(archive.backing / "f", MIB, 2 * MIB * 45 // 1000)
     assert path.read_bytes() == data
+
+
+@pytest.mark.parametrize("crashed_in", ["a write", "utime"])
+def test_an_outside_edit_after_a_crash_is_not_undone(sandbox, rng, crashed_in):
+    archive = protected(sandbox, "mounted", 1)
+    volume, far = archive.volume.mount(), GROUP + MIB
+    path = volume.mnt / "f"
+    for offset in 0, far:
+        write_at(path, offset, rng.randbytes(BLOCK))
+    os.truncate(path, 2 * GROUP)
+    volume.remount()
+    write_at(path, 5, b"lost") if crashed_in == "a write" else os.utime(path, (1, 1))
+    volume.kill()
+    write_at(archive.backing / "f", far, b"an edit")
+    os.utime(archive.backing / "f", (2, 2))
+    volume.mount()
+    if crashed_in == "a write":
+        # This one makes the record vouch for the present mtime.
+        write_at(path, 5, b"next")
+        volume.remount()
+        with fails(errno.EIO):
+            read_at(path, far, 7)
+        archive.run("accept", path)
+    assert read_at(path, far, 7) == b"an edit"
+
+
+def test_after_a_crash_repair_heals_and_lets_reads_heal_again(sandbox, rng):
+    archive = protected(sandbox, "mounted", 1)
+    volume, far, data = archive.volume.mount(), GROUP + MIB, rng.randbytes(BLOCK)
+    path = volume.mnt / "f"
+    write_at(path, far, data)
+    os.truncate(path, 2 * GROUP)
+    os.utime(path, (1, 1))
+    write_at(volume.remount().mnt / "f", 5, b"lost")
+    volume.kill()
+    volume.damage("f", far)
+    write_at(volume.mount().mnt / "f", 5, b"next")
+    assert archive.json("repair", path).summary["healed"] == 1
+    volume.remount().damage("f", far)
+    assert read_at(path, far, BLOCK) == data
+
+
+def test_much_data_in_a_hole_is_not_taken_for_rot(sandbox, rng):
+    archive = protected(sandbox, "mounted")
+    path, data = archive.volume.mount().mnt / "f", rng.randbytes(MIB)
+    write_at(path, 8 * MIB - 1, b"\0")
+    archive.volume.remount()
+    spoil(archive.backing / "f", 7 * MIB)
+    assert read_at(path, 7 * MIB, 1) == b"\0"
+    with mtime_kept(archive.backing / "f"):
+        write_at(archive.backing / "f", 0, data)
+    with fails(errno.EIO):
+        read_at(path, 0, 1)
+    archive.run("repair", path, rc=1)
+    assert read_at(archive.backing / "f", 0, MIB) == data
+
+
+@pytest.mark.parametrize("place", ["unmounted", "unmounted-encrypted"])
+def test_a_sparse_file_that_was_cut_gets_its_holes_back(sandbox, rng, place):
+    archive = protected(sandbox, place)
+    volume, path, size = archive.volume.mount(), archive.backing / "f", 1 << 40
+    write_at(volume.mnt / "f", 0, rng.randbytes(3 * PAGE))
+    os.truncate(volume.mnt / "f", size)
+    head = read_at(volume.mnt / "f", 0, BLOCK)
+    volume.unmount()
+    with mtime_kept(path):
+        os.truncate(path, PAGE)
+    assert archive.json("repair", archive.top).statuses == {"f": "healed"}
+    assert path.stat().st_blocks < 100
+    assert read_at(volume.mount().mnt / "f", 0, BLOCK) == head
+    assert (volume.mnt / "f").stat().st_size == size
+
+
+@in_a_mount
+def test_known_damage_is_healed_before_a_write_makes_the_parity_stale(sandbox, rng, place):
+    archive, data = with_file(sandbox, rng, place)
+    archive.volume.damage("f", MIB)
+    assert verdict(archive.top / "f").startswith("corrupt")
+    write_at(archive.volume.remount().mnt / "f", SIZE, b"more")
+    assert verdict(archive.top / "f") == "ok"
+    assert (archive.top / "f").read_bytes() == data + b"more"
+
+
+def test_a_request_for_a_digest_cuts_nothing_off(sandbox, rng):
+    archive, data = with_file(sandbox, rng, "mounted")
+    with mtime_kept(archive.volume.remount().backing / "f"):
+        write_at(archive.backing / "f", SIZE, b"more")
+    with fails(errno.EIO):
+        attr(archive.top / "f", "md5")
+    assert (archive.backing / "f").read_bytes() == data + b"more"
+
+
+def test_a_newer_ciphertext_copied_over_a_file_is_not_undone_by_a_read(sandbox, rng):
+    archive, data = with_file(sandbox, rng, "mounted-encrypted")
+    volume, twin = archive.volume, sandbox.folder() / "twin"
+    volume.unmount()
+    run("cp", "-a", archive.backing, twin)
+    other = sandbox.volume("encrypted", backing=twin).mount()
+    write_at(other.mnt / "f", MIB, b"newer")
+    other.unmount()
+    write_at(archive.backing / "f", 0, (twin / "f").read_bytes())
+    with fails(errno.EIO):
+        read_at(volume.mount().mnt / "f", MIB, 5)
+    archive.run("accept", volume.mnt / "f")
+    assert (volume.mnt / "f").read_bytes() == spliced(data, MIB, b"newer")
+    # Other damage is healed whatever the mtime.
+    volume.unmount()
+    write_at(archive.backing / "f", PAGE, bytes(PAGE + 99))
+    assert (volume.mount().mnt / "f").read_bytes() == spliced(data, MIB, b"newer")
+
+
+def test_borrowed_parity_never_fills_a_setuid_file(sandbox, rng):
+    archive = protected(sandbox, "unmounted")
+    contents = archive.fill(random_files(rng, {"mine": 3000, "program": 3000}))
+    program = archive.top / "program"
+    run("cp", "--attributes-only", "--preserve=xattr,timestamps", archive.top / "mine", program)
+    program.chmod(0o4755)
+    for command in "scan", "repair":
+        archive.run(command, archive.top, rc=1)
+    with fails(errno.EIO):
+        (archive.volume.mount().mnt / "program").read_bytes()
+    assert program.read_bytes() == contents["program"]
+
+
+@pytest.mark.root
+def test_only_the_owner_repairs_and_the_owner_pays_for_the_parity(sandbox, rng):
+    archive = protected(sandbox, "mounted")
+    path = archive.volume.mount("allow_other").mnt / "f"
+    path.write_bytes(rng.randbytes(MIB))
+    archive.volume.remount().damage("f", 5)
+    before = stored(archive)
+    assert "only its owner" in archive.run("repair", path, user=USER, rc=1).stderr
+    assert stored(archive) == before
+    os.chown(path, USER, USER)
+    archive.run("repair", path, user=USER)
+    assert parity_file(archive, "f").stat().st_uid == USER
+
+
+def test_an_outside_edit_during_a_healing_is_kept(sandbox, rng):
+    archive = protected(sandbox, "mounted-fake-gpu")
+    data = archive.fill({"f": rng.randbytes(SIZE)})["f"]
+    archive.volume.unmount()
+    archive.volume.mount(env={"SUMFS_FAKE_HANG_AT": "1", "SUMFS_FAKE_HANG_MS": "1000"})
+    archive.volume.damage("f", 5)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        reading = pool.submit(read_at, archive.top / "f", 0, 1)
+        wait_until(lambda: archive.volume.status()["queue_depth"], "the GPU is rebuilding")
+        write_at(archive.backing / "f", 3 * MIB, b"an edit")
+        edited = stored(archive)
+        assert reading.result() == data[:1]
+    assert stored(archive) == edited
+
+
+def test_a_scan_that_renews_one_group_does_not_pass_over_damage_in_another(sandbox, rng):
+    archive = protected(sandbox, "mounted", 1)
+    path = archive.volume.mount().mnt / "f"
+    for offset in 0, 2 * GROUP:
+        write_at(path, offset, rng.randbytes(BLOCK))
+    archive.run("scan", path)
+    archive.volume.damage("f", 5)
+    spoil(parity_file(archive, "f"), parity_file(archive, "f").stat().st_size - 1)
+    assert archive.json("scan", path, rc=1).statuses == {"f": "corrupt"}

@@ -150,6 +150,7 @@ class ParityLink:
     percent: int
     id: bytes
     stamp: int
+    on_hold: bool
 
 
 @dataclass
@@ -197,8 +198,8 @@ def parse_rest_1(record, stream, external):
 
 
 def parse_parity_link(value):
-    require(len(value) == 25 and 1 <= value[0] <= 50, "parity link")
-    return ParityLink(*struct.unpack("<B16sQ", value))
+    require(len(value) == 26 and 1 <= value[0] <= 50 and value[25] <= 1, "parity link")
+    return ParityLink(*struct.unpack("<B16sQ?", value))
 
 
 def parse_rest_2(record, stream):

@@ -88,15 +88,16 @@ UNIT_TEST(optional_fields_stay_until_the_content_changes)
 
 UNIT_TEST(a_parity_link_outlives_a_change_but_its_stamp_does_not)
 {
-    const char *hex = "1c" "011900" "05" ID CSUM CLEAN NO_INTENTS TABLE;
+    const char *hex = "1d" "011a00" "05" ID CSUM "01" CLEAN NO_INTENTS TABLE;
     struct decoded got;
 
     assert_int_equal(decode_hex(2, hex, &got), 0);
     assert_int_equal(got.record.parity.percent, 5);
     assert_int_equal(got.record.parity.stamp, 0x22);
+    assert_true(got.record.parity.on_hold);
     assert_encodes_as(&got, hex);
     record_content_changed(&got.record);
-    assert_encodes_as(&got, "1c" "011900" "05" ID "0000000000000000" CLEAN NO_INTENTS TABLE);
+    assert_encodes_as(&got, "1d" "011a00" "05" ID "0000000000000000" "01" CLEAN NO_INTENTS TABLE);
 }
 
 UNIT_TEST(what_needs_a_later_sumfs_is_not_called_damaged)
@@ -125,7 +126,7 @@ UNIT_TEST(each_rule_is_enforced)
         "",
         "09" "3000",                                       /* the head is cut short */
         "04" "01010005" CLEAN TABLE,                       /* part of a parity link */
-        "1c" "011900" "00" ID CSUM CLEAN TABLE,            /* no parity at all */
+        "1d" "011a00" "00" ID CSUM "00" CLEAN TABLE,       /* no parity at all */
         NO_HEAD CLEAN,                                     /* no table */
         NO_HEAD CLEAN TABLE "83010000",                    /* two */
         NO_HEAD CLEAN TABLE TABLE,                         /* a field twice */
