@@ -35,6 +35,7 @@ unit_tests = {
   'batcher': [fixture_dep, batch_dep, fake_device_dep],
   'cpu_kernels': [fixture_dep, fake_device_dep],
   'erasure': [fixture_dep],
+  'geometry': [unit_dep, parity_dep],
   'manifest': [unit_dep, scrub_dep],
   'ranges': [unit_dep],
   'record': [unit_dep, store_dep],
