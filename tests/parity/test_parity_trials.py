@@ -47,13 +47,16 @@ def set_parity(sandbox, volume, percent):
     sandbox.sumfs("config", volume.backing, f"parity={percent}%")
 
 
-def protected(sandbox, volume, rng, contents, percent, block_size):
+def protected(sandbox, volume, rng, contents, percent, block_size, holes=False):
     """Writes files, and has the mount or a scan build their parity. Leaves the volume unmounted."""
     by_scan = rng.random() < 0.5
     print(f"parity={percent}%, block_size={block_size}, by_scan={by_scan}")
     set_parity(sandbox, volume, 0 if by_scan else percent)
     volume.mount(f"block_size={block_size}")
     files = [Specimen(volume, f"{n}.data", data) for n, data in enumerate(contents)]
+    for file in files:
+        if holes and len(file.data) > PAGE and rng.random() < 0.2:
+            file.punch(rng)
     volume.unmount()
     if by_scan:
         set_parity(sandbox, volume, percent)
@@ -121,7 +124,8 @@ def test_damage_within_the_promise_heals(sandbox, config, rng, long, tally):
         sizes = [random_size(rng, 1, 16 * KIB) for _ in range(4)] + [random_size(rng, MIB, 8 * MIB)]
         sizes += [random_size(rng, 4 * KIB, 2 * MIB) for _ in range(FILES_A_ROUND - len(sizes))]
         contents = [random_content(rng, size) for size in sizes]
-        files = protected(sandbox, volume, rng, contents, percent, rng.choice(BLOCK_SIZES))
+        block_size = rng.choice(BLOCK_SIZES)
+        files = protected(sandbox, volume, rng, contents, percent, block_size, holes=True)
         for file in files:
             spoil_within_promise(rng, file, percent, tally)
         all_heal(volume, rng, files, tally)
@@ -166,7 +170,7 @@ def spoil_beyond_promise(rng, file, twin):
     if way == "parity overwritten":
         file.spoil_parity(rng, 1, file.parity_sectors - 2)
     elif way == "parity missing":
-        file.parity.unlink()
+        file.lose_parity()
     elif way in ways:
         file.take_parity_of(twin, forged=way == "forged parity")
     return way
@@ -239,13 +243,13 @@ class CrashTrials:
         return damaged, others
 
     def scan(self):
-        """Parity that is missing gets a new file, and parity that is damaged is built in place."""
+        """Damaged parity is built in place. Otherwise the scan makes a new parity file."""
         damaged, others = self.spoil_one()
         for file in others:
-            if self.rng.random() < 0.5:
-                file.parity.unlink()
-            else:
+            if self.rng.random() < 0.4:
                 file.spoil_parity(self.rng, self.rng.randrange(file.parity_sectors))
+            else:
+                self.rng.choice([file.lose_parity, file.lose_record])()
         self.make_durable()
         self.points.run(self.volume, "scan")
         return [damaged]
@@ -315,7 +319,9 @@ class CrashTrials:
         for file in self.files:
             line = lines[file.name]
             assert file.is_no_worse(), file
-            if file.is_whole():
+            if "no record" in file.history:
+                assert line["status"] in ("ok", "unprotected", "new"), (file, line)
+            elif file.is_whole():
                 assert line["status"] in ("ok", "unprotected", "unverified"), (file, line)
             else:
                 assert line["status"] == "corrupt" and line["repairable"], (file, line)
@@ -357,7 +363,7 @@ def daemon_may_die():
 @pytest.mark.parametrize("kind", ["ext4", pytest.param("xfs", marks=pytest.mark.long)])
 @pytest.mark.parametrize("work", ["scan", "convert", "background", "repair", "read"])
 def test_crashes_make_nothing_worse(sandbox, config, rng, long, tally, work, kind):
-    trials, count = CrashTrials(sandbox, config, rng, kind, work), 25 if long else 1
+    trials, count = CrashTrials(sandbox, config, rng, kind, work), 50 if long else 1
     for fault in ("kill", "cut"):
         while tally[fault] < count:
             if trials.run(fault):

@@ -24,12 +24,14 @@ class CrashPoints:
 
     def __init__(self, rng, trace, suffix):
         self.rng, self.trace, self.suffix = rng, trace, suffix
-        self.points, self.point = [], None
+        self.points, self.point = {}, None
 
     def strace(self):
         words = ["strace", "-fqy", "-s0", "-o", self.trace, f"-etrace={','.join(CHANGING_CALLS)}"]
         if self.points:
-            self.point = self.rng.choice(self.points)
+            # The name first, or half of all kills would come at one fsync or another.
+            name = self.rng.choice(sorted(self.points))
+            self.point = name, self.rng.choice(self.points[name])
             words.append("-einject={}:signal=KILL:when={}".format(*self.point))
         return words
 
@@ -71,9 +73,9 @@ class CrashPoints:
 
         assert writes, f"there was no work to do\n{text}"
         # strace counts for each thread by itself.
-        counts, self.points = collections.Counter(), []
+        counts, self.points = collections.Counter(), {}
         for number, call in enumerate(calls):
             counts[call.thread, call.name] += 1
             if number > writes[0]:
-                self.points.append((call.name, counts[call.thread, call.name]))
+                self.points.setdefault(call.name, []).append(counts[call.thread, call.name])
         return False

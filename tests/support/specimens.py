@@ -7,7 +7,7 @@ import os
 import reader
 from harness import PAGE, PAGE_PAYLOAD, mtime_kept, opened
 from host import MIB
-from trials import read_at, reader_of, write_at
+from trials import KEEP_SIZE, PUNCH_HOLE, fallocate, read_at, reader_of, spliced, write_at
 
 PART = 256 * MIB  # Of a backing file. Each survives one run of damage.
 PARITY_FIELD, HEADER_CSUM_AT = 1, 4032
@@ -45,7 +45,7 @@ def spoil(rng, path, start, end, kind):
 
 
 class Specimen:
-    """A file that it writes through the mount. The volume is unmounted for all that changes it."""
+    """A file that is written through the mount, and spoiled while the volume is unmounted."""
 
     def __init__(self, volume, name, data):
         self.volume, self.name, self.data = volume, name, data
@@ -55,6 +55,13 @@ class Specimen:
 
     def __repr__(self):
         return f"<{self.name} of {len(self.data)} bytes: {', '.join(self.history)}>"
+
+    def punch(self, rng):
+        """Makes a hole, which leaves the first sector alone."""
+        start = rng.randrange(PAGE, len(self.data))
+        length = rng.randint(1, len(self.data) - start)
+        fallocate(self.path, PUNCH_HOLE | KEEP_SIZE, start, length)
+        self.data = spliced(self.data, start, bytes(length))
 
     def remember(self):
         """Takes the backing file as right."""
@@ -102,6 +109,14 @@ class Specimen:
             ranges.append((start - start % PAGE, start - start % PAGE + PAGE) if whole_sector
                           else (start, last + 1))
         self.spoil(rng, ranges)
+
+    def lose_parity(self):
+        self.history.append("no parity")
+        self.parity.unlink()
+
+    def lose_record(self):
+        self.history.append("no record")
+        os.removexattr(self.backing, reader.RECORD)
 
     def take_parity_of(self, other, forged):
         """If forged, its headers are made to say that it is this file's."""
