@@ -67,10 +67,13 @@ def make_tree(root: Path, count: int, file_bytes: int, *algorithms: str) -> Tree
     return Tree(root, count * file_bytes, dict(zip(paths, in_parallel(make, paths))))
 
 
-def flip_last_bit(path: Path) -> None:
+def flip_bit(path: Path, offset: int) -> None:
     """Damages the file as a bad disk would, keeping mtime. A second call undoes it."""
     before = path.stat()
     with open(path, "r+b") as file:
-        last = before.st_size - 1
-        os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, last)[0] ^ 1]), last)
+        os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, offset)[0] ^ 1]), offset)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def flip_last_bit(path: Path) -> None:
+    flip_bit(path, path.stat().st_size - 1)

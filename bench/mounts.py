@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from report import SUMFS, SUMFS_CPU
 from rig import Rig
@@ -114,13 +115,22 @@ class Mount:
             run("fusermount3", "-u", self.path)
         self.daemon.wait(TIMEOUT_S)
 
+    def status(self) -> Any:
+        return json.loads(run(self.rig.sumfs, "status", self.path, "--json"))
+
     def check_backend(self) -> None:
         """A figure must not pass for the GPU's after the CPU has taken over."""
         if self.rig.gpu and self.contender.name == SUMFS:
-            status = json.loads(run(self.rig.sumfs, "status", self.path, "--json"))
+            status = self.status()
             check(status["backend"] == "cuda", f"the GPU is not at work: {status}")
 
     def cpu_seconds(self) -> float:
         """What the daemon has used, in user and kernel mode."""
         fields = Path(f"/proc/{self.daemon.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def bytes_read(self) -> tuple[int, int]:
+        """What the daemon has asked for, and what that took from the disk with read-ahead."""
+        lines = Path(f"/proc/{self.daemon.pid}/io").read_text().splitlines()
+        counts = dict(line.split(": ") for line in lines)
+        return int(counts["rchar"]), int(counts["read_bytes"])

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from data import GIB, MIB, Tree, digest, flip_last_bit, make_file, make_tree, size_text
 from report import SUMFS, SUMFS_CPU, Row, compare
@@ -79,11 +80,15 @@ class LazyArchives(contextlib.ExitStack):
         return self.archives
 
 
+def summary_of(rig: Rig, command: str, root: Path, *options: str) -> Any:
+    output = run(rig.sumfs, command, root, "--json", *options)
+    return json.loads(output.splitlines()[-1])["summary"]
+
+
 def timed(rig: Rig, command: str, tree: Tree, *options: str) -> float:
     """A figure must not pass for the GPU's after the CPU has taken over."""
     with Stopwatch() as watch:
-        output = run(rig.sumfs, command, tree.root, "--json", *options)
-    summary = json.loads(output.splitlines()[-1])["summary"]
+        summary = summary_of(rig, command, tree.root, *options)
     check(summary["bytes_read"] == tree.size, f"{command} did not read everything: {summary}")
     if rig.gpu and "cpu" not in options:
         check(summary["backend"] != "cpu", f"the GPU is not at work: {summary}")
