@@ -4,16 +4,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef uint64_t sum_vector __attribute__((vector_size(COLUMN_SUM_BYTES), aligned(1), may_alias));
+/* A wider vector than every CPU has would be kept on the stack, at a quarter of the speed. */
+typedef uint64_t quarter __attribute__((vector_size(COLUMN_SUM_BYTES / 4), aligned(1), may_alias));
 
 void column_sums_add(struct column_sums *sums, const struct erasure_code *code, uint32_t shard,
                      const uint8_t *bytes)
 {
-    sum_vector *sum = (sum_vector *)sums->of[shard / code->stripes], folded = *sum;
+    quarter *sum = (quarter *)sums->of[shard / code->stripes];
+    quarter a = sum[0], b = sum[1], c = sum[2], d = sum[3];
 
-    for (size_t at = 0; at < SHARD_BYTES; at += COLUMN_SUM_BYTES)
-        folded ^= *(const sum_vector *)(bytes + at);
-    *sum = folded;
+    for (size_t at = 0; at < SHARD_BYTES; at += COLUMN_SUM_BYTES) {
+        const quarter *piece = (const quarter *)(bytes + at);
+
+        a ^= piece[0];
+        b ^= piece[1];
+        c ^= piece[2];
+        d ^= piece[3];
+    }
+    sum[0] = a;
+    sum[1] = b;
+    sum[2] = c;
+    sum[3] = d;
 }
 
 bool column_sums_agree(const struct column_sums *sums, const struct erasure_code *code)
