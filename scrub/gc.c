@@ -29,7 +29,7 @@ struct gc {
     struct object_use *objects; /* sorted */
     enum object_kind kind;      /* of those being listed */
     size_t count, capacity, named_count;
-    int error;
+    int list_error, error;
 };
 
 static int compare_ids(const void *a, const void *b)
@@ -120,32 +120,52 @@ static void read_record(struct walker *walker, void *state, struct folder *folde
         note_named(gc, &record.parity.id);
 }
 
-int gc_orphans(struct volume *volume, bool cross_mounts)
+struct gc *gc_begin(struct volume *volume, bool cross_mounts)
 {
-    struct gc gc = {
-        .walker = {.filter = &(struct filter){0},
+    static const struct filter everything;
+    struct gc *gc = malloc(sizeof(*gc));
+
+    if (!gc)
+        return NULL;
+    *gc = (struct gc){
+        .walker = {.filter = &everything,
                    .cross_mounts = cross_mounts,
                    .file = read_record,
                    .fail = give_up,
                    .skip = give_up_on_skip},
         .volume = volume,
     };
-    int error = meta_object_each(volume, gc.kind = OBJECT_TABLE, note_object, &gc);
+    gc->list_error = meta_object_each(volume, gc->kind = OBJECT_TABLE, note_object, gc);
+    if (!gc->list_error)
+        gc->list_error = meta_object_each(volume, gc->kind = OBJECT_PARITY, note_object, gc);
+    return gc;
+}
 
-    if (!error)
-        error = meta_object_each(volume, gc.kind = OBJECT_PARITY, note_object, &gc);
-    if (!error && gc.count) {
-        qsort(gc.objects, gc.count, sizeof(*gc.objects), compare_ids);
+int gc_orphans(struct gc *gc)
+{
+    if (!gc)
+        return 0;
+
+    struct volume *volume = gc->volume;
+    int error = gc->list_error;
+    if (!error && gc->count) {
+        qsort(gc->objects, gc->count, sizeof(*gc->objects), compare_ids);
         /* Nested volumes too: a mount of this one gives their files tables here. */
-        walk_tree(&gc.walker, &gc, volume->root_fd, (struct tree_path){"", 0});
-        for (size_t i = 0; i < gc.count && !gc.error && !error && !interrupt_signal(); i++)
-            if (!gc.objects[i].named)
-                error = meta_object_remove(volume, gc.objects[i].kind, &gc.objects[i].id);
+        walk_tree(&gc->walker, gc, volume->root_fd, (struct tree_path){"", 0});
+        for (size_t i = 0; i < gc->count && !gc->error && !error && !interrupt_signal(); i++)
+            if (!gc->objects[i].named)
+                error = meta_object_remove(volume, gc->objects[i].kind, &gc->objects[i].id);
     }
     if (error)
         log_errno(error, "cannot tidy %s/%s", volume->path, VOLUME_META);
-    free(gc.objects);
     return error;
+}
+
+void gc_free(struct gc *gc)
+{
+    if (gc)
+        free(gc->objects);
+    free(gc);
 }
 
 int gc_record(struct inode inode, bool sync)

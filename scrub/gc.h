@@ -5,11 +5,20 @@
 #include "store/stat_overlay.h"
 #include "store/volume.h"
 
+struct gc;
+
 /*
- * Removes the tables and parity files that no record names, or none if a record cannot be read or
- * the walk skips anything. Every record must have been stored. Logs its failures.
+ * Lists the tables and parity files before a scan, so that no record has to be read again for those
+ * that the scan makes. Returns NULL when out of memory, which the other two accept.
  */
-int gc_orphans(struct volume *volume, bool cross_mounts);
+struct gc *gc_begin(struct volume *volume, bool cross_mounts);
+
+/*
+ * Removes those of them that no record names, or none if a record cannot be read or the walk skips
+ * anything. Every record must have been stored. Logs its failures.
+ */
+int gc_orphans(struct gc *gc);
+void gc_free(struct gc *gc);
 
 /*
  * Returns 1 if the file had a record, else 0 or a negative errno. inode.fd may be O_PATH. sync is

@@ -122,8 +122,7 @@ static void tidy_up(struct scrub_ctx *ctx)
         if (!target->walked)
             continue;
         if (task == TASK_SCAN && flawless)
-            ctx->errors += cache_sync(target->cache) < 0 ||
-                           gc_orphans(target->volume, ctx->plan->cross_mounts) < 0;
+            ctx->errors += cache_sync(target->cache) < 0 || gc_orphans(target->gc) < 0;
         else if (task == TASK_FORGET && flawless)
             ctx->errors += gc_everything(target->volume, ctx->crossed) < 0;
         else if (task == TASK_FORGET)

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "scrub/gc.h"
 #include "store/crypto/keyfile.h"
 
 #define SORTING_BYTES (32 * MIB)
@@ -125,6 +126,8 @@ void subtree_walk(struct scrub_ctx *ctx, struct scrub_target *target, int fd, st
     if (origin == ORIGIN_OPERAND && target->kind == TARGET_VOLUME && !ctx->plan->filter.count &&
         fstat(fd, &st) == 0 && inode_key_equal(inode_key_of(&st), target->key))
         target->walked = true;
+    if (target->walked && ctx->plan->task == TASK_SCAN && !target->gc)
+        target->gc = gc_begin(target->volume, ctx->plan->cross_mounts);
     walk_tree(&ctx->walker, target, fd,
               (struct tree_path){top, ctx->anchor ? path.base_bytes : strlen(top)});
     free(top);

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "scrub/boundary.h"
+#include "scrub/gc.h"
 
 /* Beyond this many, targets that are not in use are closed. */
 #define KEPT_TARGETS 8
@@ -93,6 +94,7 @@ static void close_target(struct scrub_targets *targets, struct scrub_target *tar
     struct control_status status;
     int error = cache_close(target->cache);
 
+    gc_free(target->gc);
     volume_close(target->volume, !error);
     if (target->kind == TARGET_MOUNT && !target->failed) {
         if (target->writer && (error = control_sync(target->mount_fd)) < 0)

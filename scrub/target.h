@@ -30,6 +30,7 @@ struct scrub_target {
 
     struct volume *volume; /* only for TARGET_VOLUME */
     struct cache *cache;
+    struct gc *gc; /* only if a scan has walked it */
 
     int mount_fd;
     struct batcher_status before; /* the daemon's, when it was found */
