@@ -16,13 +16,21 @@ static void free_pass(struct pass *pass)
     free(pass);
 }
 
+static int open_direct(struct pass *pass)
+{
+    const struct cache *cache = pass->file->cache;
+    /* Reads in a mount, writes, and the heads of cipher pages all need the page cache. */
+    bool borrows =
+        !cache->options.mounted && !cache_is_writable(cache) && !cache_is_encrypted(cache);
+
+    return (borrows ? direct_borrow : direct_open)(&pass->direct, pass->file->content.inode);
+}
+
 static int open_reading(struct pass *pass)
 {
     const struct pass_request *request = &pass->request;
     bool checks = pass->rules->checks_disk || request->expected_algs;
-    int error = checks && !request->cached && pass->direct.fd < 0
-                    ? direct_open(&pass->direct, pass->file->content.inode)
-                    : 0;
+    int error = checks && !request->cached && pass->direct.fd < 0 ? open_direct(pass) : 0;
 
     return error ? error : (pass->verify = verify_new(&pass->plan)) ? 0 : -ENOMEM;
 }
