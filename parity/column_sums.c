@@ -7,14 +7,12 @@
 /* A wider vector than every CPU has would be kept on the stack, at a quarter of the speed. */
 typedef uint64_t quarter __attribute__((vector_size(COLUMN_SUM_BYTES / 4), aligned(1), may_alias));
 
-void column_sums_add(struct column_sums *sums, const struct erasure_code *code, uint32_t shard,
-                     const uint8_t *bytes)
+static void fold(quarter *sum, const uint8_t *shard)
 {
-    quarter *sum = (quarter *)sums->of[shard / code->stripes];
     quarter a = sum[0], b = sum[1], c = sum[2], d = sum[3];
 
     for (size_t at = 0; at < SHARD_BYTES; at += COLUMN_SUM_BYTES) {
-        const quarter *piece = (const quarter *)(bytes + at);
+        const quarter *piece = (const quarter *)(shard + at);
 
         a ^= piece[0];
         b ^= piece[1];
@@ -25,6 +23,13 @@ void column_sums_add(struct column_sums *sums, const struct erasure_code *code, 
     sum[1] = b;
     sum[2] = c;
     sum[3] = d;
+}
+
+void column_sums_add(struct column_sums *sums, const struct erasure_code *code, uint32_t first,
+                     uint32_t count, const uint8_t *shards)
+{
+    for (size_t i = 0; i < count; i++)
+        fold((quarter *)sums->of[(first + i) / code->stripes], shards + i * SHARD_BYTES);
 }
 
 bool column_sums_agree(const struct column_sums *sums, const struct erasure_code *code)

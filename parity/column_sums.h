@@ -19,9 +19,9 @@ struct column_sums {
     uint8_t of[ERASURE_MAX_COLUMNS][COLUMN_SUM_BYTES]; /* the data columns, then the parity rows */
 };
 
-/* shard counts the places of the data columns, and then those of the parity. */
-void column_sums_add(struct column_sums *sums, const struct erasure_code *code, uint32_t shard,
-                     const uint8_t *bytes);
+/* Adds count shards. first counts the places of the data columns, and then those of the parity. */
+void column_sums_add(struct column_sums *sums, const struct erasure_code *code, uint32_t first,
+                     uint32_t count, const uint8_t *shards);
 
 /* Also false when out of memory. */
 bool column_sums_agree(const struct column_sums *sums, const struct erasure_code *code);

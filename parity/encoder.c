@@ -62,16 +62,21 @@ static void free_parity(struct encoder *encoder)
     pthread_mutex_unlock(&budget.lock);
 }
 
+/* Apart from the column sums: going between xxHash's AVX and their SSE takes as long as a shard. */
+static void set_checks(struct encoder *encoder, uint32_t first, uint32_t count,
+                       const uint8_t *shards)
+{
+    for (size_t i = 0; i < count; i++)
+        checks_set(&encoder->checks, first + (uint32_t)i, shards + i * SHARD_BYTES);
+}
+
 static void take_shards(struct encoder *encoder, uint32_t first, uint32_t count,
                         const uint8_t *shards)
 {
-    for (size_t i = 0; i < count; i++) {
-        checks_set(&encoder->checks, first + (uint32_t)i, shards + i * SHARD_BYTES);
-        if (encoder->on_gpu)
-            column_sums_add(&encoder->sums, &encoder->group.code, first + (uint32_t)i,
-                            shards + i * SHARD_BYTES);
-    }
-    if (!encoder->on_gpu)
+    set_checks(encoder, first, count, shards);
+    if (encoder->on_gpu)
+        column_sums_add(&encoder->sums, &encoder->group.code, first, count, shards);
+    else
         erasure_encode(&encoder->group.code, first, count, shards, encoder->parity);
     encoder->taken = first + count;
 }
@@ -266,14 +271,12 @@ int encoder_finish(struct encoder *encoder)
         fetch_parity(encoder);
     if (encoder->incomplete)
         return ENCODER_NEEDS_CPU;
-    for (uint32_t i = 0; i < erasure_parity_shards(code); i++) {
-        const uint8_t *shard = encoder->parity + (size_t)i * SHARD_BYTES;
-
-        checks_set(&encoder->checks, encoder->group.data_shards + i, shard);
-        if (encoder->on_gpu)
-            column_sums_add(&encoder->sums, code, code->stripes * code->data_columns + i, shard);
-    }
-    return !encoder->on_gpu || column_sums_agree(&encoder->sums, code) ? 0 : ENCODER_GPU_WRONG;
+    set_checks(encoder, encoder->group.data_shards, erasure_parity_shards(code), encoder->parity);
+    if (!encoder->on_gpu)
+        return 0;
+    column_sums_add(&encoder->sums, code, code->stripes * code->data_columns,
+                    erasure_parity_shards(code), encoder->parity);
+    return column_sums_agree(&encoder->sums, code) ? 0 : ENCODER_GPU_WRONG;
 }
 
 int encoder_write(struct encoder *encoder, const struct parity_file *file,
