@@ -28,6 +28,10 @@ _.sumfs/AB/ID.table_
 	A *TABLE FILE*. ID is the table's id in 32 lowercase hex digits, and AB the
 	first two. If it is not there, it is _.sumfs/ID.table_.
 
+_.sumfs/AB/ID.parity_
+	A *PARITY FILE*, named likewise. Its id is 8 random bytes, and then the
+	number of the file that it was made for.
+
 _.sumfs/config_
 	The volume's settings, if any. *sumfs*(1) gives the syntax. It is neither
 	encrypted nor authenticated. A volume whose *features* line names anything
@@ -51,8 +55,8 @@ _.sumfs/encrypted_, and *user.sumfs.encrypted* on the root directory
 
 A name there that ends in _.new_ is a draft left by an interruption, and is never
 read. _.sumfs_ and its folders have mode 0700, and their files 0600. What root
-makes there belongs to the owner of the root directory, but a table to the owner
-of its file.
+makes there belongs to the owner of the root directory, but a table or parity
+file to the owner of its file.
 
 # CONVENTIONS
 
@@ -87,8 +91,8 @@ _presence byte_, bit 0 stands for the first column, and so on.
 
 # SEALS
 
-Records, table pages and key files consist of a head and a body, and end in a
-seal. There are two forms:
+Records, table pages, parity headers and key files consist of a head and a body,
+and end in a seal. There are two forms:
 
 ```
 without a key:  head | body | checksum 8
@@ -172,10 +176,15 @@ such field.
 :  Id of the parity file.
 |  8
 :  Stamp.
+|  1
+:  1 if the parity is on hold, or else 0.
 
 On an encrypted volume, equal content can be different pages. So the _stamp_, a
 random number, names the pages that parity was computed for. It is 0 from any
-change of content until parity is current again.
+change of content until parity is current again. On a plain volume it is 0.
+
+Parity is _on hold_ when mtime cannot tell damage from an edit, as after a
+crash. It then heals only when someone asks for that.
 
 The body has these types:
 
@@ -369,6 +378,97 @@ column for, a table is copied under a new id.
 With SHA-1 alone an entry has 32 bytes, and a page 126 entries. A file of 1 GiB
 in 64 KiB blocks has 16,384. Its table has 1 + 131 pages, or 540,672 bytes: 33
 for each block, and 0.05% of the file.
+
+# PARITY FILE
+
+Parity is computed over the stored bytes, in _shards_ of 4,096. On an encrypted
+volume a shard is a cipher page. The last shard is padded with zeros. A shard's
+_payload_ is its bytes of content: 4,096, or 4,048 if encrypted.
+
+A _group_ is 65,536 shards, or a whole shorter file. The last group also takes
+the rest of the file, so it has fewer than twice that many payloads of content.
+A short group of its own would cost more than its share.
+
+A group's n shards are cut into k _columns_ of s shards, padded with zeros. There
+are m more columns of parity, called _rows_. Each byte of row r is the sum, over
+the columns c, of the byte at the same place in c, divided by (k + r) XOR c. The
+field is GF(256) with the polynomial 0x11d, and r and c count from 0. This is
+ISA-L's Cauchy matrix. The j-th shards of all columns and rows are a _stripe_,
+which survives the loss of any m.
+
+## Geometry
+
+None of it is stored. Let P be the percent, L the group's length of content, and
+F that of 65,536 payloads. Division rounds up here, unless noted.
+
+A length X has a _run_ of R = 9 x P x X / 1,000 bytes. That touches (R - 1) /
+payload + 1 shards, but at most X / payload. If L is under F, the group has one
+run, that of L. Otherwise it has the run of 256 MiB and that of L - F, if not 0.
+
+Try each s from n / 128 down to 1, with k = n / s. Let m be the sum over the runs
+of the shards touched / s, or k x P / 100 if that is more. The first s is right
+for which k + m is at most 256, m at most 128, and the region at most L x (P + 1)
+/ 100 bytes, rounded down, plus 16 KiB if L is under F. If there is none, try
+again without the term k x P / 100, and then also without nonces.
+
+## Regions
+
+The parity file is sparse. Group N has its _region_ at N times the size of a
+region for L = F. A group whose csums are all 0 needs none. A region is:
+
+```
+header | check pages, if any | row 0 | ... | row m-1 | header
+```
+
+Each shard has a 4-byte _check_: the low 32 bits of its csum, taken over all 4,096
+bytes. Those of the data come first, and then those of the rows. On an encrypted
+volume each data shard's check is followed by its page's 12-byte nonce, with
+which a plain copy of the file gives back the same page.
+
+If the checks take at most 4,000 bytes, they are the header's _summary_.
+Otherwise they fill check pages of 4,096 bytes, and one more page is the XOR of
+those. The summary then has a check of each of these pages.
+
+The two headers are equal. Each has 4,096 bytes and is sealed, on an encrypted
+volume with the file's bookkeeping key. Its head is the first 4,032:
+
+[[ *Offset*
+:[ *Length*
+:[ *Field*
+|  0
+:  8
+:  The ASCII letters *sumfs-RS*.
+|  8
+:  2
+:  Version: 2.
+|  10
+:  1
+:  Percent.
+|  11
+:  1
+:  1 if encrypted, or else 0.
+|  12
+:  4
+:  L.
+|  16
+:  8
+:  N.
+|  24
+:  8
+:  Stamp.
+|  32
+:  4,000
+:  Summary.
+|  4,032
+:  8
+:  The sum of the terms of the group's blocks.
+
+A region is current if a header has the group's L, N and sum, and the stamp of a
+parity link whose stamp is not 0, or on a plain volume 0. The checks only say
+which shards to rebuild. A rebuilt block is right if it matches its entry.
+
+At 5%, a plain group of 256 MiB has s = 512, k = 128, m = 7 and 69 check pages.
+Its region takes 3,655 shards, or 5.6%. A file of one byte takes three.
 
 # KNOWN DAMAGE
 

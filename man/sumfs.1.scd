@@ -14,6 +14,7 @@ sumfs - a filesystem that keeps and checks the checksums of ordinary files
 *sumfs verify* _PATH_... [*--quick*] [*--cached*] [_OPTION_...]++
 *sumfs verify* [_DIR_] *--manifest* _FILE_ [_OPTION_...]++
 *sumfs manifest* _DIR_ [*--hash* _ALG_] [_OPTION_...]++
+*sumfs repair* _PATH_... [*--dry-run*] [_OPTION_...]++
 *sumfs repair* _PATH_ *--from* _COPY_ [*--dry-run*] [_OPTION_...]++
 *sumfs repair* _DIR_ *--from* _COPY_ *--manifest* _FILE_ [_OPTION_...]++
 *sumfs accept* _FILE_... [_OPTION_...]++
@@ -30,8 +31,8 @@ sumfs - a filesystem that keeps and checks the checksums of ordinary files
 of every regular file in it, whole and block by block. Extended attributes show
 them. Reading a block that differs from what was written gives EIO, and a log
 line with the backing path, the offset and the command that helps; the file's
-other blocks stay readable. An NVIDIA GPU, if there is one, does the bulk
-hashing.
+other blocks stay readable. With *PARITY*, the block is healed instead. An NVIDIA
+GPU, if there is one, does the bulk of the hashing and of the parity.
 
 The files stay ordinary files. The digests live in an attribute of each file and
 in the folder _.sumfs_ at the top, which makes the directory the _root_ of a
@@ -54,7 +55,9 @@ _volume_. The mount hides both.
 
 *unmount*
 	Unmounts, and returns once every digest is stored; it exits 2 if that
-	failed. *fusermount3 -u* and SIGTERM unmount too, without waiting.
+	failed. It also waits for the parity of the files that were written, and
+	shows that progress on a terminal. *fusermount3 -u* and SIGTERM unmount too,
+	without waiting.
 
 	The volume may still be open elsewhere: through a bind mount, in another
 	mount namespace, or in a mount that *umount -l* detached while files were
@@ -145,6 +148,10 @@ its record.
 *user.sumfs.block_size*
 	In bytes.
 
+*user.sumfs.parity*
+	*none*, *stale* or *current*: whether the file has parity, and whether that
+	was computed for its present content. The parity itself is not checked.
+
 *user.sumfs.verify*
 	Reads the file from the disk now, as *verify* does. The value is *ok* or one
 	of the *STATUSES*, with the damaged ranges after *corrupt*.
@@ -177,7 +184,10 @@ the exit code, except that of *forget*.
 	read, so *scan* does not look for damage: *verify* does. The summary counts
 	them as _already recorded and not read_, and not as *ok*. A scan of a whole
 	unmounted root, with no error and nothing excluded or skipped, also removes
-	the tables of files that were deleted outside the mount.
+	the tables and parity of files that were deleted outside the mount.
+
+	Where *parity* is set, it also builds the parity that is absent, stale,
+	damaged or of another percentage. For that it reads all parity there is.
 
 	Recording changes each backing file's ctime, so backup tools that go by
 	ctime read it once more.
@@ -189,8 +199,9 @@ the exit code, except that of *forget*.
 
 *verify*
 	Reads everything from the disk, and compares it with the stored digests. It
-	changes no content, and records no file. Where there is no root, as when a
-	disk is not mounted, it exits 2.
+	checks the parity too, and says on standard error which damaged files that
+	can heal. It changes no content, and records no file. Where there is no root,
+	as when a disk is not mounted, it exits 2.
 
 	With *--manifest* it does the job of *sha1sum -c*, *md5sum -c* and
 	*sha256sum -c* instead, on any directory. With _DIR_, names are relative to
@@ -205,14 +216,17 @@ the exit code, except that of *forget*.
 	is redirected to is left out.
 
 *repair*
-	Verifies _PATH_, and repairs damaged blocks from _COPY_, a second copy of the
-	file or tree. If _PATH_ is a file and _COPY_ a directory, the file of the
-	same name in it is used. Only data that matches the stored digests is
-	written, mtime is kept, and the copy is only read. The copy needs no
-	digests, may be damaged in other blocks, and must be plaintext: mount a
-	backup of an encrypted volume first. Symbolic links below _COPY_ are not
-	followed. Deleted and *changed* files are not restored. For each file that
-	stays damaged, standard error says why.
+	Verifies _PATH_, and heals damaged blocks from parity. Only data that matches
+	the stored digests is written, and mtime is kept. Parity that is absent or
+	damaged is built anew. Deleted and *changed* files are not restored. For each
+	file that stays damaged, standard error says why.
+
+	With *--from*, what parity cannot give comes from _COPY_, a second copy of
+	the file or tree. The two are combined where neither is enough. If _PATH_ is
+	a file and _COPY_ a directory, the file of the same name in it is used. The
+	copy is only read, needs no digests, may be damaged itself, and must be
+	plaintext: mount a backup of an encrypted volume first. Symbolic links below
+	_COPY_ are not followed.
 
 	A file that differs from an earlier digest, or from the list of
 	*--manifest*, needs a copy that has that digest as a whole. It then gets a
@@ -316,8 +330,8 @@ unmounted, use *--cross-mounts*.
 files that a mount covers. *scan* takes their tables for those of deleted files,
 and *forget* leaves their records. Such a file is still checked as a whole, and
 the next *scan* that finds it sound makes its table again. Until then, damage to
-it has no range, and makes all of it unreadable in the mount. To keep the
-tables, give *scan* an *--exclude* while the filesystem is away.
+it has no range, cannot be healed, and makes all of it unreadable in the mount.
+To keep tables and parity, give *scan* an *--exclude* while the filesystem is away.
 
 ## Options
 
@@ -344,8 +358,8 @@ tables, give *scan* an *--exclude* while the filesystem is away.
 
 *--dry-run*
 	For *repair*: changes nothing, and prints *would repair* _PATH_ _RANGES_ for
-	each file that the copy can repair wholly. The files still count as damaged,
-	so it exits 1.
+	each file that parity or the copy can repair wholly. The files still count as
+	damaged, so it exits 1.
 
 *--json*
 	Prints one JSON object a line. See *JSON*.
@@ -402,7 +416,8 @@ tables, give *scan* an *--exclude* while the filesystem is away.
 
 	In a mount, only root, the user who mounted it and the owner of its top
 	directory may set, and not if it is *ro*. A running mount keeps the settings
-	that it started with, which *status* shows, until it is mounted again.
+	that it started with, which *status* shows, until it is mounted again. Only
+	*parity* takes effect at once.
 
 *hash=*_ALG_[*:*_ALG_...]
 	As the mount option. The default is *sha1*.
@@ -411,8 +426,7 @@ tables, give *scan* an *--exclude* while the filesystem is away.
 	As the mount option, and also for *scan* and *accept*. The default is 64K.
 
 *parity=*_N_*%*
-	A whole percentage from 0 (the default) to 50. It is only stored: this
-	version computes no parity yet, and warns if it is above 0.
+	A whole percentage from 0 (the default) to 50. See *PARITY*.
 
 The settings are in _.sumfs/config_, which can be edited by hand. It is UTF-8
 text of up to 64 KiB, with one _KEY_*=*_VALUE_ a line. A *#* starts a comment.
@@ -425,6 +439,56 @@ keeps comments and the lines of other keys.
 A line *features=*_NAME_,... lists features that the volume uses and that not
 every version can handle. This version knows none, so mounts and commands refuse
 a volume that lists any.
+
+# PARITY
+
+With *parity=*_P_*%*, each file gets Reed-Solomon parity of its own in _.sumfs_.
+It heals flipped bits, zeroed runs, sectors that give EIO, and a lost table. It
+does not bring back a deleted file, an older version or a dead disk.
+
+Each 256 MiB of a file, and each shorter file, survives one damaged run of 0.9 x
+_P_ percent of its length, and at least any one 4 KiB sector. At 5%, 256 MiB
+survive 200 sectors scattered at random. A bad sector in the parity does not
+cost the rest of it. Parity takes at most _P_ + 1 percent of the data and 16 KiB
+a file, at least 12 KiB, and nothing for 256 MiB of holes.
+
+## Building
+
+*scan* builds parity in the same reading as the digests. A mount builds it in
+the background, a second or more after a file's last writer has closed it. An
+edit makes the parity of its _group_ stale until then: of the 256 MiB around it,
+or up to 512 MiB at the end of the file. So a file that is always open for
+writing is not protected where it changes. Parity is computed only from data
+that passes its check.
+
+After a change of the percentage, *scan* converts each file. After *parity=0* it
+frees the space; without any *parity* line, as when the settings are lost, it
+keeps what there is. Deleting a file, and *forget*, remove its parity.
+
+Parity leaves 1 GiB of the disk free, or a twentieth if that is less. Beyond
+that, files stay *unprotected*, and no write fails because of it.
+
+## Healing
+
+A read, a write or a request for a digest that meets a bad block rebuilds it,
+and goes on with the right bytes. The block is rewritten, unless the mount is
+*ro*, and the log says *healed from parity*. A rebuilt block is used only if it
+matches the file's stored digests, and mtime does not change. *repair* heals
+whole files and trees. *verify* and *scan* heal nothing.
+
+An edit outside the mount that restores the mtime looks like damage, and a read
+undoes it if parity reaches that far. Make such edits in the mount, or run
+*accept* before the file is next read.
+
+Reads give EIO, and leave healing to *repair*, where a difference could be an
+edit all the same:
+
+- on a plain volume, after a crash while the file was being written, until
+  *repair* or a *scan* has found the file right;
+- on an encrypted volume, if another version was copied over the backing file.
+
+A copy of a backing file, as by *cp -a*, uses the original's parity until a *scan*
+gives it its own, unless it is setuid or setgid or has capabilities.
 
 # MANIFESTS
 
@@ -555,6 +619,14 @@ other control bytes and bytes that are not UTF-8.
 	What can be checked passes, but some ranges cannot be, as after a crash.
 	*scan* protects them again.
 
+*unprotected* (exit 3)
+	Only where *parity* is set: the content is right, but its parity is absent,
+	stale or damaged. *scan* builds it.
+
+*healed* (exit 0)
+	Was damaged, and *repair* has made it right from parity alone. It is printed
+	even with *--quiet*, since it is news about the disk.
+
 # JSON
 
 Output is ASCII. A tree command prints an object for each file that its text
@@ -578,6 +650,10 @@ form would name:
 *would_repair*
 	For *repair --dry-run*, in place of *repaired*, here and in the summary.
 
+*repairable*
+	For a *corrupt* or *unreadable* file in *verify* and *repair*: whether its
+	parity can heal all of it.
+
 *record_damaged*
 	*true* if the file had a record that could not be read.
 
@@ -586,11 +662,11 @@ form would name:
 
 The last line is {"summary":{...}}, with:
 
-*files*, *ok*, *corrupt*, *unreadable*, *missing*, *changed*, *new*, *unverified*
+*files*, *ok*, and each of the *STATUSES*
 	The number of files, in all and with each status.
 
 *recorded*, *repaired*, *accepted* or *forgotten*
-	The number that the command did that to.
+	The number that the command did that to. *repaired* includes the *healed*.
 
 *not_read*
 	For *scan* and *manifest*: how many of the *ok* files were not read, because
@@ -603,9 +679,10 @@ The last line is {"summary":{...}}, with:
 *bytes_read*
 	File data read.
 
-*backend*, *gpu_bytes*, *cpu_bytes*
-	The back end at work, and the bytes given strong digests in batches. In a
-	mount these include its other work in the meantime.
+*backend*, *gpu_bytes*, *cpu_bytes*, *gpu_parity_bytes*
+	The back end at work, the bytes given strong digests in batches, and those
+	encoded or decoded on the GPU. In a mount these include its other work in the
+	meantime.
 
 *interrupted*, *exit*
 	Whether a signal stopped the command, and its exit code if none did.
@@ -622,9 +699,12 @@ The last line is {"summary":{...}}, with:
 *queue_depth*
 	Extents that wait for digests.
 
-*gpu_bytes*, *cpu_bytes*, *gpu_cipher_bytes*
-	Bytes given strong digests in batches, and bytes encrypted or decrypted on
-	the GPU.
+*parity_queue_files*, *parity_queue_bytes*
+	Closed files that wait for parity, and their size.
+
+*gpu_bytes*, *cpu_bytes*, *gpu_cipher_bytes*, *gpu_parity_bytes*
+	Bytes given strong digests in batches, bytes encrypted or decrypted on the
+	GPU, and bytes encoded or decoded there.
 
 *damaged*
 	The backing paths of up to 1,000 damaged files that the mount has met. Only
@@ -668,7 +748,7 @@ The first that applies:
 	Wrong usage, or any other error, such as a file that may not be read.
 
 *3*
-	A file is *changed*, *new* or *unverified*. Not for *manifest*.
+	A file is *changed*, *new*, *unverified* or *unprotected*. Not for *manifest*.
 
 *0*
 	All is well.
@@ -676,8 +756,8 @@ The first that applies:
 # FILES
 
 _.sumfs/_
-	The block tables of large files, and the lock. Losing it costs a plain
-	volume no content.
+	The block tables of large files, the parity, and the lock. Losing it costs a
+	plain volume no content.
 
 _.sumfs/config_
 	The volume's settings, if any were made. See *SETTINGS*.
@@ -712,6 +792,14 @@ sumfs scan /srv/archive --manifest /srv/archive/SHA1SUMS
 sumfs verify /srv/archive --quiet
 sumfs repair /srv/archive --from /backup/archive --dry-run
 sumfs repair /srv/archive --from /backup/archive
+```
+
+Give it parity, and heal it without a backup:
+
+```
+sumfs config /srv/archive parity=5%
+sumfs scan /srv/archive
+sumfs repair /srv/archive
 ```
 
 Scrub it every week:

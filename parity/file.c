@@ -147,12 +147,12 @@ int parity_check_region(const struct parity_file *file, const struct group *grou
     struct checks checks;
     uint8_t *buffer = aligned_alloc(
         DIRECT_ALIGN, min_u64(group_parity_shards(group), PIECE_SHARDS) * SHARD_BYTES);
-    int result =
-        checks_init(&checks, group) || !buffer
-            ? -ENOMEM
-            : has_header(file, group, false, header) && parity_read_checks(file, header, &checks) &&
-                  shards_are_good(file, &checks, buffer) && has_header(file, group, true, header);
+    int result = checks_init(&checks, group) || !buffer ? -ENOMEM : 0;
 
+    if (!result)
+        result = has_header(file, group, false, header) &&
+                 parity_read_checks(file, header, &checks) &&
+                 shards_are_good(file, &checks, buffer) && has_header(file, group, true, header);
     checks_destroy(&checks);
     free(buffer);
     return result;
