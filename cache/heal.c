@@ -30,9 +30,16 @@ struct healer {
     bool offers_fell_short;
 };
 
+/* Disks do not append. Healing such an edit would mix two versions, or cut the new one off. */
+static bool has_grown(const struct file *file)
+{
+    return !cache_is_encrypted(file->cache) &&
+           (uint64_t)file->state->seen.st_size > file->state->size;
+}
+
 int healer_new(struct healer **out, struct file *file, enum healer_purpose purpose)
 {
-    if (file->state->table_state != TABLE_GOOD ||
+    if (file->state->table_state != TABLE_GOOD || has_grown(file) ||
         (purpose == HEALER_READ && !heal_is_automatic(file)))
         return -ENODATA;
 
@@ -176,6 +183,8 @@ static int write_back(struct healer *healer, uint64_t index)
     if ((error = rewrite_end(&rewrite, error)))
         return error;
     known_damage_remove(file, whole_blocks(file, block));
+    if (!known_damage_get(file, &(struct ranges){0}))
+        damage_forget(file);
     ranges_add_widening(&healer->healed, block);
     healer->blocks_written++;
     return 0;

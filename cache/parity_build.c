@@ -52,6 +52,7 @@ static int begin_build(struct pass *pass, bool reads)
         .layout = layout_of(file, percent, pass->plan.size),
         .link = {.percent = percent, .id = old->id, .stamp = old->stamp},
         .uid = state->seen.st_uid,
+        .shrinks = percent < old->percent,
         .only_parity = !reads,
     };
 
@@ -92,7 +93,7 @@ static bool is_worth_reading(struct pass *pass)
         return false;
 
     struct group first = group_at(&build->layout, build->stale.at[0].start);
-    if (!parity_has_room(build->file.volume, group_parity_bytes(&first)))
+    if (!build_has_room(build, &first))
         build_fail(pass, -ENOSPC);
     return !build->incomplete;
 }

@@ -22,6 +22,7 @@ struct parity_build {
     struct parity_file file; /* a new one is created when it is first written */
     uid_t uid;
     struct ranges stale;
+    bool shrinks;     /* it replaces parity of a higher percentage */
     bool only_parity; /* nothing else needs the reading */
 
     /* How it has gone. */
@@ -37,6 +38,12 @@ struct parity_build {
 static inline int build_create_file(struct parity_build *build)
 {
     return build->file.fd < 0 ? parity_file_create(&build->file, &build->link.id, build->uid) : 0;
+}
+
+/* One that frees space in the end may use the disk's reserve. */
+static inline bool build_has_room(const struct parity_build *build, const struct group *group)
+{
+    return build->shrinks || parity_has_room(build->file.volume, group_parity_bytes(group));
 }
 
 /* Logs why the parity stays incomplete. */

@@ -14,7 +14,9 @@ void build_fail(struct pass *pass, int error)
 
     if (!pass->parity->incomplete && !(full && atomic_flag_test_and_set(&said_full)))
         log_warning("%s: cannot store its parity: %s%s", io_path(pass->file->content.inode.fd).text,
-                    strerror(-error), full ? "; other files may stay unprotected too" : "");
+                    error == -ENOSPC ? "too little space would be left on the disk"
+                                     : strerror(-error),
+                    full ? "; other files may stay unprotected too" : "");
     pass->parity->incomplete = true;
 }
 
@@ -40,7 +42,7 @@ static void write_group(struct pass *pass, uint64_t csum)
         return;
     }
     /* Other files have been taking space since this group was begun. */
-    if (!error && !parity_has_room(build->file.volume, group_parity_bytes(&build->group)))
+    if (!error && !build_has_room(build, &build->group))
         error = -ENOSPC;
     if (!error && !(error = build_create_file(build))) {
         build->changed = true;

@@ -186,6 +186,17 @@ static int keep_results(struct pass *pass, const struct verify_result *whole)
     return adopts ? claims_remove(void_claims, file->content.inode) : 0;
 }
 
+/* While the stored record has the old mtime, damage would pass for an edit, and not be healed. */
+static void conclude_touched(struct pass *pass, bool same)
+{
+    struct file *file = pass->file;
+
+    state_compared(file->machine, same);
+    pass->mtime_is_stale = !cache_is_writable(file->cache);
+    if (same && file->cache->parity_percent && !pass->mtime_is_stale)
+        index_set_dirty(file);
+}
+
 /* whole is what was read, if that is all of the file as it still is, and every block matched. */
 static int conclude_sound_blocks(struct pass *pass, const struct verify_result *whole)
 {
@@ -210,7 +221,7 @@ static int conclude_sound_blocks(struct pass *pass, const struct verify_result *
         return conclude_damage(pass);
     }
     if (whole && !only_hashes && file->state->is == STATE_TOUCHED)
-        state_compared(file->machine, whole->file_csum == file->state->record.file_csum);
+        conclude_touched(pass, whole->file_csum == file->state->record.file_csum);
     if (result->unexpected || result->contradicts) {
         conclude_contradiction(pass, whole);
         return 0;

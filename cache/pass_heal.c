@@ -15,7 +15,7 @@ int pass_judge_parity(struct pass *pass)
         return 0;
 
     int error = survey_parity(pass->file, percent, pass_survey_depth(pass), pass->cancel, &stale);
-    if (stale.count)
+    if (stale.count || pass->mtime_is_stale)
         pass->result.status = STATUS_UNPROTECTED;
     return error;
 }

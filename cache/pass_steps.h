@@ -40,7 +40,8 @@ struct pass {
     struct verify *verify;       /* NULL if the answer was at hand */
     struct parity_build *parity; /* NULL if it builds none */
     bool written_meanwhile;
-    bool parity_judged; /* the build has told whether the parity is current */
+    bool mtime_is_stale; /* in the stored record */
+    bool parity_judged;  /* the build has told whether the parity is current */
     struct pass_result result;
 };
 

@@ -461,12 +461,17 @@ or up to 512 MiB at the end of the file. So a file that is always open for
 writing is not protected where it changes. Parity is computed only from data
 that passes its check.
 
+Before a write, the mount heals the damage that it has met in the file. Other
+damage in that group can then no longer be healed. That includes what only
+*verify* on the unmounted volume has found, so *repair* it first.
+
 After a change of the percentage, *scan* converts each file. After *parity=0* it
 frees the space; without any *parity* line, as when the settings are lost, it
 keeps what there is. Deleting a file, and *forget*, remove its parity.
 
 Parity leaves 1 GiB of the disk free, or a twentieth if that is less. Beyond
-that, files stay *unprotected*, and no write fails because of it.
+that, files stay *unprotected*, and no write fails because of it. If the disk is
+too full even for *config*, delete some _.sumfs/\*/\*.parity_: that costs no content.
 
 ## Healing
 
@@ -478,7 +483,8 @@ whole files and trees. *verify* and *scan* heal nothing.
 
 An edit outside the mount that restores the mtime looks like damage, and a read
 undoes it if parity reaches that far. Make such edits in the mount, or run
-*accept* before the file is next read.
+*accept* before the file is next read. A plain file that has grown is never
+healed from parity, since disks do not append.
 
 Reads give EIO, and leave healing to *repair*, where a difference could be an
 edit all the same:
@@ -488,7 +494,8 @@ edit all the same:
 - on an encrypted volume, if another version was copied over the backing file.
 
 A copy of a backing file, as by *cp -a*, uses the original's parity until a *scan*
-gives it its own, unless it is setuid or setgid or has capabilities.
+gives it its own, unless it is setuid or setgid or has capabilities. Until then,
+editing or deleting the original leaves the copy *unprotected*.
 
 # MANIFESTS
 
@@ -593,7 +600,8 @@ and the leading parts of any absolute path are disregarded too.
 # STATUSES
 
 *scan*, *verify* and *repair* print _STATUS PATH_ for each file that is not *ok*,
-and then a summary; *repair* also prints *repaired* _PATH_. Backslash, newline
+and then a summary; *repair* also prints *repaired* _PATH_ for a file that it
+has mended from a copy, or whose parity it has built. Backslash, newline
 and carriage return in a path are escaped as by *sha1sum*. On a terminal, so are
 other control bytes and bytes that are not UTF-8.
 
@@ -621,7 +629,8 @@ other control bytes and bytes that are not UTF-8.
 
 *unprotected* (exit 3)
 	Only where *parity* is set: the content is right, but its parity is absent,
-	stale or damaged. *scan* builds it.
+	stale or damaged. So is a file that was touched outside the mount, since
+	damage to it would pass for an edit. *scan* puts both right.
 
 *healed* (exit 0)
 	Was damaged, and *repair* has made it right from parity alone. It is printed

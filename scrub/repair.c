@@ -303,19 +303,28 @@ static bool repair_from_copy(const struct repair_job *job, struct pass_result *r
     return repaired == 1;
 }
 
+static const char *why_parity_fails(const struct repair_job *job, const struct pass_result *result)
+{
+    const struct ranges *damage = &result->damage;
+
+    if (!scrub_file_is_ours(job->file))
+        return "only its owner and root may";
+    if (expected_of(job, result).algs)
+        return "it differs from an earlier digest, and parity cannot tell what it was then; name a "
+               "copy with --from";
+    if (damage->count && damage->at[damage->count - 1].end > result->size)
+        return "it has grown, so this may be an edit that kept the mtime. If it is, run `sumfs "
+               "accept`; if not, name a copy with --from";
+    return "it has no current parity, or more damage than that covers; name a copy with --from";
+}
+
 bool repair_file(const struct repair_job *job, struct pass_result *result)
 {
     if (job->plan->dry_run && result->repairable)
         return true;
     if (job->plan->copy)
         return repair_from_copy(job, result);
-    log_error(
-        "%s %s: %s", result->healed ? "healed only part of" : "cannot heal",
-        io_path(job->file->inode.fd).text,
-        !scrub_file_is_ours(job->file) ? "only its owner and root may"
-        : expected_of(job, result).algs
-            ? "it differs from an earlier digest, and parity cannot tell what it was then; name a "
-              "copy with --from"
-            : "it has no current parity, or more damage than that covers; name a copy with --from");
+    log_error("%s %s: %s", result->healed ? "healed only part of" : "cannot heal",
+              io_path(job->file->inode.fd).text, why_parity_fails(job, result));
     return false;
 }

@@ -314,6 +314,19 @@ def test_a_full_disk_leaves_files_unprotected_and_fails_no_write(sandbox, rng, p
     archive.run("verify", mnt)
 
 
+@pytest.mark.root
+def test_a_lower_percentage_frees_a_nearly_full_disk(sandbox, rng):
+    disk = sandbox.disk("ext4", 64 * MIB)
+    archive = protected(sandbox, "unmounted", 50, disk=disk)
+    archive.fill({"f": rng.randbytes(4 * MIB)})
+    (disk.path / "room").write_bytes(bytes(MIB))
+    fill(disk)
+    (disk.path / "room").unlink()
+    set_parity(archive, 1)
+    archive.run("scan", archive.top)
+    assert parity_file(archive, "f").stat().st_size == geometry(1, 4 * MIB, False).region_bytes
+
+
 @pytest.mark.parametrize("fault, message", [
     ("SPOIL_FETCHED", "the GPU computed wrong parity"),
     ("FAIL_AT", "GPU"),

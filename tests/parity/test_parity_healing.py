@@ -200,8 +200,8 @@ def test_a_lost_table_and_damage_together_are_healed(sandbox, rng, place):
     archive.run("verify", archive.top)
 
 
-@everywhere
-@pytest.mark.parametrize("change", [-5000, 5000])
+@pytest.mark.parametrize("place, change", [*((place, -5000) for place in EVERYWHERE),
+                                           ("mounted-encrypted", 5000)])
 def test_a_file_gets_its_length_back(sandbox, rng, place, change):
     archive, _ = with_file(sandbox, rng, place)
     before, path = stored(archive), archive.backing / "f"
@@ -209,6 +209,52 @@ def test_a_file_gets_its_length_back(sandbox, rng, place, change):
         os.truncate(path, path.stat().st_size + change)
     assert archive.json("repair", archive.top).statuses == {"f": "healed"}
     assert stored(archive) == before
+
+
+@pytest.mark.parametrize("place", ["unmounted", "mounted"])
+def test_a_file_that_has_grown_is_left_to_its_owner(sandbox, rng, place):
+    archive, data = with_file(sandbox, rng, place, 12)
+    copy, longer = sandbox.folder(), b"another version, a good deal longer"
+    write_tree(copy, {"f": data})
+    with mtime_kept(archive.backing / "f"):
+        (archive.backing / "f").write_bytes(longer)
+    if place == "mounted":
+        with fails(errno.EIO):
+            (archive.volume.remount().mnt / "f").read_bytes()
+    assert not archive.json("verify", archive.top, rc=1).lines["f"]["repairable"]
+    assert "it has grown" in archive.run("repair", archive.top, rc=1).stderr
+    assert (archive.backing / "f").read_bytes() == longer
+    archive.run("repair", archive.top, "--from", copy)
+    assert (archive.backing / "f").read_bytes() == data
+
+
+@pytest.mark.parametrize("cure", ["scan", "repair", "verify in a mount"])
+def test_a_touched_file_is_unprotected_until_its_mtime_is_recorded(sandbox, rng, cure):
+    archive, data = with_file(sandbox, rng, "unmounted")
+    os.utime(archive.top / "f", (1, 1))
+    assert archive.json("verify", archive.top, rc=3).statuses == {"f": "unprotected"}
+    if cure == "verify in a mount":
+        assert verdict(archive.volume.mount().mnt / "f") == "ok"
+        archive.volume.unmount()
+    else:
+        archive.run(cure, archive.top)
+    spoil(archive.top / "f", 5)
+    assert archive.json("repair", archive.top).statuses == {"f": "healed"}
+    assert archive.read("f") == data
+
+
+@in_a_mount
+@pytest.mark.parametrize("way", ["read", "digest"])
+def test_a_healed_file_is_no_longer_listed_as_damaged(sandbox, rng, place, way):
+    archive, data = with_file(sandbox, rng, place)
+    volume = archive.volume
+    spoil(volume.remount().backing / "f", MIB)
+    assert verdict(volume.mnt / "f").startswith("corrupt") and volume.status()["damaged"]
+    if way == "read":
+        assert (volume.mnt / "f").read_bytes() == data
+    else:
+        assert attr(volume.mnt / "f", "md5") == digest("md5", data)
+    assert volume.status()["damaged"] == []
 
 
 @in_a_mount
