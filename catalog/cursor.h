@@ -1,0 +1,42 @@
+/* Going through many rows. They are read a page at a time, so that no lock is held for long. */
+#ifndef SUMFS_CATALOG_CURSOR_H
+#define SUMFS_CATALOG_CURSOR_H
+
+#include "catalog/row.h"
+
+enum row_choice {
+    ROWS_ALL,
+    ROWS_STALE,     /* present, and waiting for a check */
+    ROWS_ABSENT,    /* missing, or suspected to be */
+    ROWS_ATTENTION, /* missing, damaged or changed */
+    ROWS_DUE,       /* those that cursor_open_due chose */
+};
+
+struct cursor {
+    struct catalog *catalog;
+    const char *scope;
+    enum row_choice choice;
+    struct catalog_row *page;
+    size_t count, next;
+    char *last_path; /* that the query has passed */
+    int64_t last_rank;
+    bool at_end;
+};
+
+/* The rows come in the order of their paths' bytes. */
+void cursor_open(struct cursor *cursor, struct catalog *catalog, const char *scope,
+                 enum row_choice choice);
+
+/*
+ * The files that a scrub is to verify, each under one of its names: those last verified before
+ * this time, or only the damaged ones. One that was begun comes first, then the longest unvisited.
+ */
+void cursor_open_due(struct cursor *cursor, struct catalog *catalog, const char *scope,
+                     int64_t before_ns, bool only_damaged);
+
+/* The row lasts until the next call. NULL at the end, and when the catalogue has failed. */
+const struct catalog_row *cursor_next(struct cursor *cursor);
+
+void cursor_close(struct cursor *cursor);
+
+#endif

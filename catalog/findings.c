@@ -1,0 +1,230 @@
+#include "catalog/findings.h"
+
+static const char *const remedy_events[] = {
+    [REMEDY_HEALED] = "healed",
+    [REMEDY_REPAIRED] = "repaired",
+    [REMEDY_ACCEPTED] = "accepted",
+};
+
+bool findings_stat_is_news(const struct catalog_row *row, const struct file_stat *stat)
+{
+    return !row || row->absent_ns || row->stat.inode != stat->inode ||
+           row->stat.links != stat->links || row->stat.mount_bytes != stat->mount_bytes ||
+           (!row->stale && !row_describes(row, stat));
+}
+
+static void take_stat(struct catalog_row *row, const struct file_stat *stat)
+{
+    /* Another inode is another place on the disk, which no one has begun to verify. */
+    if (row->stat.inode != stat->inode || !row_describes(row, stat))
+        row->resume.offset = 0;
+    if (row->absent_ns || !row_describes(row, stat))
+        row->stale = true;
+    row->stat.inode = stat->inode;
+    row->stat.links = stat->links;
+    row->stat.mount_bytes = stat->mount_bytes;
+    row->absent_ns = 0;
+    row->missing = false;
+}
+
+/* Whether the finding is about other content than the row. Only digests can tell for certain. */
+static bool content_differs(const struct catalog *catalog, const struct catalog_row *row,
+                            const struct change *change)
+{
+    struct digests known;
+    unsigned common =
+        stored_digest_get(&row->digest, catalog->location, &known) & change->finding.algs;
+
+    if (common)
+        return digests_differ(&known, &change->finding.digests, common);
+    return !row_describes(row, &change->stat);
+}
+
+/*
+ * A complete record does not show that damage is gone, and neither does a check that began before
+ * the damage was met. A new mtime does not either: touch sets one.
+ */
+static bool ends_damage(const struct catalog_row *row, const struct change *change, bool differs)
+{
+    const struct finding *finding = &change->finding;
+
+    if (finding->remedy || (finding->depth == DEPTH_DISK && finding->knew_damage))
+        return true;
+    return !row_describes(row, &change->stat) &&
+           (finding->depth != DEPTH_RECORD || (differs && finding->algs));
+}
+
+/* The file has a record, so the row now describes that. */
+static void take_content(struct catalog *catalog, struct catalog_row *row,
+                         const struct change *change, bool differs)
+{
+    if (differs) {
+        row->verified_ns = row->visited_ns = 0;
+        row->parity = false;
+    }
+    if (differs || change->finding.algs)
+        stored_digest_set(&row->digest, catalog->location, change->finding.algs,
+                          &change->finding.digests);
+    row->stat = change->stat;
+}
+
+/* Each of these three returns the event that the finding is, or NULL. */
+static const char *take_sound(struct catalog *catalog, struct catalog_row *row,
+                              const struct change *change)
+{
+    const struct finding *finding = &change->finding;
+    bool differs = content_differs(catalog, row, change);
+    bool was_new = row->status == STATUS_NEW, was_changed = row->status == STATUS_CHANGED;
+    bool mended = row_is_damaged(row) && ends_damage(row, change, differs);
+
+    /* Only a survey of the parity shows that it is whole again. */
+    bool stays = row->status == STATUS_UNPROTECTED && !differs && finding->parity == PARITY_NOT_SEEN;
+    if ((mended || !row_is_damaged(row)) && !stays)
+        row->status = finding->status;
+    take_content(catalog, row, change, differs);
+    if (finding->parity != PARITY_NOT_SEEN)
+        row->parity = finding->parity == PARITY_PRESENT;
+    if (finding->depth == DEPTH_DISK && !row_is_damaged(row) && row->status != STATUS_UNVERIFIED)
+        row->verified_ns = change->began_ns;
+
+    if (was_new)
+        return "added";
+    if (finding->remedy)
+        return NULL;
+    if (differs)
+        return was_changed ? "accepted" : "changed";
+    return mended ? "repaired" : NULL;
+}
+
+static const char *take_damaged(struct catalog *catalog, struct catalog_row *row,
+                                const struct change *change)
+{
+    bool is_news = row->status != change->finding.status;
+
+    /* The old digest stays while it is the only one, since it may be what the file contradicts. */
+    if (change->finding.algs || !row->digest.length)
+        take_content(catalog, row, change, content_differs(catalog, row, change));
+    row->status = change->finding.status;
+    return is_news ? status_name(row->status) : NULL;
+}
+
+/* The row goes on describing what was recorded, and an edit puts no damage right. */
+static const char *take_changed(struct catalog_row *row)
+{
+    if (row->status == STATUS_CHANGED || row_is_damaged(row))
+        return NULL;
+    row->status = STATUS_CHANGED;
+    row->parity = false;
+    return "changed";
+}
+
+static const char *take_status(struct catalog *catalog, struct catalog_row *row,
+                               const struct change *change)
+{
+    switch (change->finding.status) {
+    case STATUS_CORRUPT:
+    case STATUS_UNREADABLE:
+        return take_damaged(catalog, row, change);
+    case STATUS_CHANGED:
+        return take_changed(row);
+    case STATUS_NEW:
+        return NULL;
+    default:
+        return take_sound(catalog, row, change);
+    }
+}
+
+static void take_finding(struct catalog *catalog, struct catalog_row *row,
+                         const struct change *change, bool was_missing)
+{
+    const struct finding *finding = &change->finding;
+    const char *event = take_status(catalog, row, change);
+
+    if (event && !(was_missing && finding->remedy))
+        change_add_event(catalog, change, event, row);
+    if (finding->remedy)
+        change_add_event(catalog, change, remedy_events[finding->remedy], row);
+    row->stale = finding->status == STATUS_NEW;
+    if (finding->depth == DEPTH_DISK) {
+        row->visited_ns = clock_wall_ns();
+        row->resume.offset = 0;
+    }
+}
+
+/* A file's other names share what is known of its content, unless they await their own check. */
+static void update_other_links(struct catalog *catalog, const struct catalog_row *row)
+{
+    sql_run(catalog,
+            "UPDATE files AS other INDEXED BY linked_files SET status = this.status,"
+            "  parity = this.parity, verified_ns = this.verified_ns, visited_ns = this.visited_ns,"
+            "  resume_offset = this.resume_offset, resume_ns = this.resume_ns,"
+            "  resume_status = this.resume_status"
+            " FROM (SELECT * FROM files WHERE path = ?1) AS this"
+            " WHERE other.links > 1 AND other.inode = ?2 AND other.path != ?1"
+            "  AND other.size = this.size AND other.mtime_ns = this.mtime_ns"
+            "  AND other.absent_ns = 0 AND other.status != 'new'",
+            SQL_TEXT(row->path), SQL_INT(row->stat.inode));
+}
+
+static bool exists_now(const struct probe *probe, const char *path, bool as_seen)
+{
+    return probe->exists ? probe->exists(probe->context, path) : as_seen;
+}
+
+static void take_absence(struct catalog *catalog, const struct change *change,
+                         const struct probe *probe)
+{
+    if (!exists_now(probe, change->path, false))
+        sql_run(catalog, "UPDATE files SET absent_ns = ? WHERE path = ? AND absent_ns = 0",
+                SQL_INT(change->began_ns), SQL_TEXT(change->path));
+}
+
+/*
+ * The daemon may have taken the file's row away since the file was seen. If the file is there
+ * now, within the transaction, whatever the daemon does to it next finds the new row.
+ */
+static bool load_or_begin(struct catalog *catalog, const struct change *change,
+                          const struct probe *probe, struct catalog_row *row)
+{
+    if (row_load(catalog, change->path, row))
+        return true;
+    if (!exists_now(probe, change->path, true))
+        return false;
+    *row = (struct catalog_row){
+        .path = change->path,
+        .stat = change->stat,
+        .status = STATUS_NEW,
+        .stale = true,
+        .added_ns = clock_wall_ns(),
+    };
+    return true;
+}
+
+void findings_apply(struct catalog *catalog, const struct change *change, const struct probe *probe)
+{
+    struct catalog_row row;
+
+    if (change->kind == CHANGE_ABSENT) {
+        take_absence(catalog, change, probe);
+        return;
+    }
+    if (change->kind == CHANGE_FAILED) {
+        sql_run(catalog, "UPDATE files SET visited_ns = ?, resume_offset = 0 WHERE path = ?",
+                SQL_INT(clock_wall_ns()), SQL_TEXT(change->path));
+        return;
+    }
+    if (!load_or_begin(catalog, change, probe, &row))
+        return;
+
+    bool was_missing = row.missing;
+    take_stat(&row, &change->stat);
+    if (was_missing && !(change->kind == CHANGE_CHECKED && change->finding.remedy))
+        change_add_event(catalog, change, "added", &row);
+    if (change->kind == CHANGE_CHECKED)
+        take_finding(catalog, &row, change, was_missing);
+    if (change->kind == CHANGE_PROGRESS && row_describes(&row, &change->stat))
+        row.resume = change->resume;
+    row_store(catalog, &row);
+    if (row.stat.links > 1 && change->kind != CHANGE_FOUND && row.status != STATUS_NEW)
+        update_other_links(catalog, &row);
+}

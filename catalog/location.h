@@ -1,0 +1,24 @@
+/* Which catalogue is meant, and the key to the digests in it. */
+#ifndef SUMFS_CATALOG_LOCATION_H
+#define SUMFS_CATALOG_LOCATION_H
+
+#include "store/volume.h"
+
+struct catalog_location {
+    const struct volume *volume; /* only its path and its .sumfs are used */
+    bool encrypted;
+    struct file_keys keys; /* without them, an encrypted catalogue's digests cannot be seen or set */
+};
+
+/* For a volume that is open with its key, if it has one. */
+int catalog_locate(struct catalog_location *location, const struct volume *volume);
+
+void catalog_location_clear(struct catalog_location *location);
+
+/* Whether the volume has a catalogue, in any condition. */
+bool catalog_exists(const struct catalog_location *location);
+
+/* Returns a descriptor that keeps other scrubs out until it is closed, or -EWOULDBLOCK. */
+int catalog_lock_scrub(const struct catalog_location *location);
+
+#endif

@@ -1,0 +1,90 @@
+#include "catalog/losses.h"
+
+#include "catalog/moves.h"
+
+#define INSERT_EVENTS                                                                              \
+    "INSERT INTO events (time_ns, event, path, old_path, algorithm, digest, command, uid)"
+
+bool losses_outstanding(struct catalog *catalog)
+{
+    return sql_number(catalog, "SELECT EXISTS (SELECT * FROM files WHERE absent_ns > 0)");
+}
+
+/* A file may have left the scope of the walk, or have come from outside it. */
+static void find_moves(struct catalog *catalog)
+{
+    moves_begin(catalog);
+    sql_script(catalog,
+               "INSERT INTO gone SELECT path, inode, size, mtime_ns, algorithm,"
+               "  fingerprint(algorithm, digest), links, absent_ns FROM files WHERE absent_ns > 0;"
+               "INSERT INTO came SELECT path, inode, size, mtime_ns, algorithm,"
+               "  fingerprint(algorithm, digest), status = 'changed' AND digest IS NULL, added_ns"
+               " FROM files WHERE absent_ns = 0 AND (inode IN (SELECT inode FROM gone)"
+               "  OR (added_ns >= (SELECT min(since_ns) FROM gone)"
+               "   AND size IN (SELECT size FROM gone)))");
+    moves_pair_by_inode(catalog);
+    moves_pair_by_digest(catalog);
+}
+
+/* The same inode is the same place on the disk, so what was known of it holds. A copy is not. */
+static const char inherit[] =
+    "UPDATE files AS new SET"
+    "  status = iif(new.status IN ('corrupt', 'unreadable'), new.status,"
+    "   iif(new.status = 'new' OR old.status IN ('corrupt', 'unreadable', 'unprotected'),"
+    "    old.status, new.status)),"
+    "  size = old.size, mtime_ns = old.mtime_ns, parity = max(new.parity, old.parity),"
+    "  algorithm = ifnull(new.algorithm, old.algorithm), digest = ifnull(new.digest, old.digest),"
+    "  verified_ns = max(new.verified_ns, old.verified_ns),"
+    "  visited_ns = max(new.visited_ns, old.visited_ns), resume_offset = old.resume_offset,"
+    "  resume_ns = old.resume_ns, resume_status = old.resume_status"
+    " FROM moves JOIN files AS old ON old.path = moves.old"
+    " WHERE new.path = moves.new AND same_inode";
+
+static void apply_moves(struct catalog *catalog, const struct change *change)
+{
+    if (!sql_number(catalog, "SELECT EXISTS (SELECT * FROM moves)"))
+        return;
+    /* The walk took each of them for a new file. */
+    sql_script(catalog, "DELETE FROM events WHERE event = 'added' AND time_ns >="
+                        " (SELECT added_ns FROM moves JOIN came ON came.path = new"
+                        "  WHERE new = events.path)");
+    sql_run(catalog,
+            INSERT_EVENTS " SELECT ?, 'moved', new, old, algorithm, digest, ?, ?"
+                          " FROM moves JOIN files ON path = old ORDER BY new",
+            SQL_INT(clock_wall_ns()), SQL_TEXT(change->actor.command), SQL_INT(change->actor.uid));
+    sql_script(catalog, inherit);
+    sql_script(catalog, "UPDATE files SET added_ns = (SELECT old.added_ns FROM moves"
+                        "  JOIN files AS old ON old.path = moves.old WHERE new = files.path)"
+                        " WHERE path IN (SELECT new FROM moves);"
+                        "DELETE FROM files WHERE path IN (SELECT old FROM moves)");
+}
+
+static void add_events(struct catalog *catalog, const struct change *change, const char *name,
+                       bool missing)
+{
+    sql_run(catalog,
+            INSERT_EVENTS " SELECT ?2, ?3, path, NULL, algorithm, digest, ?4, ?5 FROM files"
+                          " WHERE absent_ns > 0 AND missing = ?6 AND " SQL_IN_SCOPE("path"),
+            SQL_TEXT(change->path), SQL_INT(clock_wall_ns()), SQL_TEXT(name),
+            SQL_TEXT(change->actor.command), SQL_INT(change->actor.uid), SQL_INT(missing));
+}
+
+void losses_settle(struct catalog *catalog, const struct change *change)
+{
+    if (!losses_outstanding(catalog))
+        return;
+    find_moves(catalog);
+    apply_moves(catalog, change);
+    add_events(catalog, change, "missing", false);
+    sql_run(catalog,
+            "UPDATE files SET missing = true"
+            " WHERE absent_ns > 0 AND NOT missing AND " SQL_IN_SCOPE("path"),
+            SQL_TEXT(change->path));
+}
+
+void losses_accept(struct catalog *catalog, const struct change *change)
+{
+    add_events(catalog, change, "accepted", true);
+    sql_run(catalog, "DELETE FROM files WHERE absent_ns > 0 AND missing AND " SQL_IN_SCOPE("path"),
+            SQL_TEXT(change->path));
+}

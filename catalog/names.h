@@ -1,0 +1,13 @@
+/* Rows follow the names that are removed and renamed through the mount. */
+#ifndef SUMFS_CATALOG_NAMES_H
+#define SUMFS_CATALOG_NAMES_H
+
+#include "catalog/change.h"
+
+/* Each takes the change of its name. */
+void names_remove(struct catalog *catalog, const struct change *change);
+void names_rename(struct catalog *catalog, const struct change *change);
+void names_exchange(struct catalog *catalog, const struct change *change);
+void names_forget(struct catalog *catalog, const struct change *change);
+
+#endif
