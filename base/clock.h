@@ -1,4 +1,4 @@
-/* Monotonic time, and waiting by it. */
+/* Clocks, and waiting by the monotonic one. */
 #ifndef SUMFS_BASE_CLOCK_H
 #define SUMFS_BASE_CLOCK_H
 
@@ -22,6 +22,15 @@ static inline uint64_t clock_now_ns(void)
 
     clock_gettime(CLOCK_MONOTONIC, &now);
     return clock_ns(now);
+}
+
+/* Since 1970. */
+static inline int64_t clock_wall_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)clock_ns(now);
 }
 
 /* No file that changes from now on gets an earlier ctime, unless its filesystem cuts it short. */

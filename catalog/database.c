@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -135,16 +136,17 @@ bool catalog_set_aside(struct catalog *catalog)
     return true;
 }
 
-void catalog_log_failure(const struct catalog *catalog, void (*log)(const char *format, ...))
+void catalog_log_failure(const struct catalog *catalog, int priority)
 {
     const char *path = catalog->location->volume->path;
 
     if (catalog->error == -ENOENT)
-        log("%s has no catalogue; sumfs scrub makes one", path);
+        log_line(priority, "%s has no catalogue; sumfs scrub makes one", path);
     else if (catalog->error == CATALOG_DAMAGED)
-        log("the catalogue of %s is damaged (%s); sumfs scrub rebuilds it", path, catalog->cause);
+        log_line(priority, "the catalogue of %s is damaged (%s); sumfs scrub rebuilds it", path,
+                 catalog->cause);
     else
-        log("cannot use the catalogue of %s: %s", path, catalog->cause);
+        log_line(priority, "cannot use the catalogue of %s: %s", path, catalog->cause);
 }
 
 void catalog_close(struct catalog *catalog)

@@ -17,8 +17,8 @@ int catalog_open(struct catalog *catalog, const struct catalog_location *locatio
 /* If it was found damaged, moves it out of the way and says so. Returns whether it did. */
 bool catalog_set_aside(struct catalog *catalog);
 
-/* Says why catalog->error is set, with log_error or log_warning. */
-void catalog_log_failure(const struct catalog *catalog, void (*log)(const char *format, ...));
+/* Says why catalog->error is set, as LOG_ERR or LOG_WARNING. */
+void catalog_log_failure(const struct catalog *catalog, int priority);
 
 void catalog_close(struct catalog *catalog);
 

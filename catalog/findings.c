@@ -78,7 +78,8 @@ static const char *take_sound(struct catalog *catalog, struct catalog_row *row,
     bool mended = row_is_damaged(row) && ends_damage(row, change, differs);
 
     /* Only a survey of the parity shows that it is whole again. */
-    bool stays = row->status == STATUS_UNPROTECTED && !differs && finding->parity == PARITY_NOT_SEEN;
+    bool stays =
+        row->status == STATUS_UNPROTECTED && !differs && finding->parity == PARITY_NOT_SEEN;
     if ((mended || !row_is_damaged(row)) && !stays)
         row->status = finding->status;
     take_content(catalog, row, change, differs);

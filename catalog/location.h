@@ -7,7 +7,8 @@
 struct catalog_location {
     const struct volume *volume; /* only its path and its .sumfs are used */
     bool encrypted;
-    struct file_keys keys; /* without them, an encrypted catalogue's digests cannot be seen or set */
+    struct file_keys
+        keys; /* without them, an encrypted catalogue's digests cannot be seen or set */
 };
 
 /* For a volume that is open with its key, if it has one. */

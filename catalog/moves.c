@@ -22,13 +22,12 @@ void moves_begin(struct catalog *catalog)
  */
 void moves_pair_by_inode(struct catalog *catalog)
 {
-    sql_script(catalog,
-               "INSERT OR IGNORE INTO moves SELECT gone.path, came.path, true"
-               " FROM came CROSS JOIN gone USING (inode)"
-               " WHERE (links <= 1 OR added_ns >= since_ns)"
-               "  AND (edited OR (came.size = gone.size AND came.mtime_ns = gone.mtime_ns"
-               "   AND (came.algorithm = gone.algorithm AND came.content != gone.content)"
-               "    IS NOT true))");
+    sql_script(catalog, "INSERT OR IGNORE INTO moves SELECT gone.path, came.path, true"
+                        " FROM came CROSS JOIN gone USING (inode)"
+                        " WHERE (links <= 1 OR added_ns >= since_ns)"
+                        "  AND (edited OR (came.size = gone.size AND came.mtime_ns = gone.mtime_ns"
+                        "   AND (came.algorithm = gone.algorithm AND came.content != gone.content)"
+                        "    IS NOT true))");
 }
 
 /* Files with equal content are paired in order. All empty files are equal, which shows nothing. */

@@ -6,10 +6,8 @@
 #include "base/clock.h"
 #include "store/record.h"
 
-static enum status status_in(struct catalog *catalog, sqlite3_stmt *statement, int column)
+enum status row_status(struct catalog *catalog, const char *name)
 {
-    const char *name = sql_text(statement, column);
-
     for (enum status status = 0; status < STATUSES; status++)
         if (strcmp(name, status_name(status)) == 0)
             return status;
@@ -36,7 +34,7 @@ void row_read(struct catalog *catalog, sqlite3_stmt *statement, struct catalog_r
     row->path = sql_text(statement, 0);
     row->stat.size = (uint64_t)sqlite3_column_int64(statement, 1);
     row->stat.mtime_ns = sqlite3_column_int64(statement, 2);
-    row->status = status_in(catalog, statement, 3);
+    row->status = row_status(catalog, sql_text(statement, 3));
     row->missing = sqlite3_column_int(statement, 4);
     row->stale = sqlite3_column_int(statement, 5);
     row->parity = sqlite3_column_int(statement, 6);
@@ -51,7 +49,7 @@ void row_read(struct catalog *catalog, sqlite3_stmt *statement, struct catalog_r
     row->resume = (struct resume_point){.offset = (uint64_t)sqlite3_column_int64(statement, 16)};
     if (row->resume.offset) {
         row->resume.started_ns = sqlite3_column_int64(statement, 17);
-        row->resume.status = status_in(catalog, statement, 18);
+        row->resume.status = row_status(catalog, sql_text(statement, 18));
     }
     if (!is_plain_path(row->path) || row->stat.mount_bytes >= strlen(row->path))
         sql_fail(catalog, CATALOG_DAMAGED, "a file has no valid path");

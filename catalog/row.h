@@ -42,6 +42,8 @@ struct catalog_row {
     " mount_bytes, absent_ns, algorithm, digest, added_ns, visited_ns, resume_offset, resume_ns,"  \
     " resume_status"
 
+enum status row_status(struct catalog *catalog, const char *name);
+
 /* Reads ROW_COLUMNS. The path lasts until the statement moves on. */
 void row_read(struct catalog *catalog, sqlite3_stmt *statement, struct catalog_row *row);
 

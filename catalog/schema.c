@@ -59,6 +59,7 @@ void schema_migrate(struct catalog *catalog)
             sql_script(catalog, steps[version]);
         sql_script(catalog, "COMMIT");
     }
-    if (!catalog->error && sqlite3_exec(catalog->db, every_column, NULL, NULL, NULL) == SQLITE_ERROR)
+    if (!catalog->error &&
+        sqlite3_exec(catalog->db, every_column, NULL, NULL, NULL) == SQLITE_ERROR)
         sql_fail(catalog, CATALOG_DAMAGED, sqlite3_errmsg(catalog->db));
 }

@@ -29,7 +29,7 @@ struct catalog_writer {
     pthread_cond_t progress;
     uint64_t posted, taken, finished; /* counts of changes */
     uint64_t wanted;                  /* someone waits until finished gets here */
-    int64_t due_ns;                   /* when the oldest queued change has waited long enough */
+    uint64_t due_ns;                  /* when the oldest queued change has waited long enough */
     bool stopping, overflowed;
     int error; /* of the last batch */
 };
@@ -79,7 +79,7 @@ static int commit(struct catalog_writer *writer, const struct list *batch)
 
     int error = options->for_daemon && catalog.error == -ENOENT ? 0 : catalog.error;
     if (error && !catalog_set_aside(&catalog) && error != writer->error)
-        catalog_log_failure(&catalog, log_warning);
+        catalog_log_failure(&catalog, LOG_WARNING);
     catalog_close(&catalog);
     return error;
 }
@@ -154,7 +154,7 @@ int catalog_writer_start(struct catalog_writer **out, const struct writer_option
     queue_init(&writer->queue);
     pthread_cond_init(&writer->progress, NULL);
 
-    int error = thread_start(&writer->thread, "sumfs-catalog", write_batches, writer);
+    int error = -pthread_create(&writer->thread, NULL, write_batches, writer);
     if (error)
         free_writer(writer);
     else

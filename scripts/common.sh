@@ -10,7 +10,7 @@ PATH=$PATH:/usr/sbin:/sbin
 
 build_packages=(
     gcc g++ libc6-dev meson ninja-build pkgconf scdoc fuse3 attr
-    libargon2-dev libfuse3-dev libisal-dev libjansson-dev libssl-dev libutf8proc-dev
+    libargon2-dev libfuse3-dev libisal-dev libjansson-dev libsqlite3-dev libssl-dev libutf8proc-dev
     libxxhash-dev
 )
 deb_packages=(build-essential debhelper)

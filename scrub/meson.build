@@ -1,4 +1,4 @@
-scrub_needs = [control_dep, manifest_dep, dependency('libutf8proc')]
+scrub_needs = [catalog_dep, control_dep, manifest_dep, dependency('libutf8proc')]
 scrub_dep = declare_dependency(
   link_with: static_library('scrub',
     'boundary.c', 'context.c', 'doubts.c', 'file.c', 'filter.c', 'gc.c', 'interrupt.c', 'listed.c',

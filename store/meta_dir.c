@@ -327,9 +327,18 @@ static int remove_parity(void *volume, const struct object_id *id)
 
 static int remove_if_ours(void *context, const char *name)
 {
-    static const char *const ours[] = {LOCK_NAME,         META_IGNORE_NAME,
-                                       META_CONFIG_NAME,  META_CONFIG_DRAFT_NAME,
-                                       META_DAMAGED_NAME, META_DAMAGED_DRAFT_NAME};
+    static const char *const ours[] = {
+        LOCK_NAME,
+        META_IGNORE_NAME,
+        META_CONFIG_NAME,
+        META_CONFIG_DRAFT_NAME,
+        META_DAMAGED_NAME,
+        META_DAMAGED_DRAFT_NAME,
+        META_CATALOG_LOCK_NAME,
+        META_CATALOG_NAME,
+        META_CATALOG_JOURNAL_NAME,
+        META_CATALOG_ASIDE_NAME,
+    };
     const struct volume *volume = context;
 
     for (size_t i = 0; i < ARRAY_LENGTH(ours); i++)

@@ -13,6 +13,10 @@
 #define META_CONFIG_DRAFT_NAME "config.new"
 #define META_DAMAGED_NAME "damaged"
 #define META_DAMAGED_DRAFT_NAME "damaged.new"
+#define META_CATALOG_NAME "catalog.db"
+#define META_CATALOG_JOURNAL_NAME "catalog.db-journal" /* SQLite's choice */
+#define META_CATALOG_ASIDE_NAME "catalog.db.damaged"
+#define META_CATALOG_LOCK_NAME "catalog.lock"
 
 /* These return a descriptor or a negative errno. -EPERM: the folder belongs to a stranger. */
 int meta_dir_open(const struct volume *volume);
