@@ -322,8 +322,10 @@ static ssize_t read_and_rebuild(struct read_filter *filter, const struct content
         uint32_t first = group_shard_at(&decoder->group, offset + done);
 
         piece = min_u64(length - done, (size_t)WINDOW_STRIPES * SHARD_BYTES);
-        read_data(decoder, content, first, div_round_up(piece, SHARD_BYTES), shards, verdicts);
-        for (uint32_t i = 0; !error && (size_t)i * SHARD_BYTES < piece; i++)
+
+        uint32_t count = div_round_up(piece, SHARD_BYTES);
+        read_data(decoder, content, first, count, shards, verdicts);
+        for (uint32_t i = 0; !error && i < count; i++)
             if (verdicts[i] != SHARD_GOOD &&
                 !(error = rebuild(decoder, content, first + i, verdicts[i])) &&
                 decoder->known[first + i])
