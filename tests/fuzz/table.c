@@ -13,7 +13,8 @@
 #include "store/table.h"
 
 #define PAGES 16
-#define ENTRIES ((uint64_t)PAGES * 50)
+/* The header chooses the size of an entry, which is more than that of its csum. */
+#define ENTRIES (PAGES * (TABLE_PAYLOAD_BYTES / sizeof(uint64_t)))
 
 /* Each piece of input is a page number, what to do with it, and bytes to repeat over it. */
 #define PIECE_BYTES 83
