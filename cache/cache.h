@@ -3,10 +3,26 @@
 #define SUMFS_CACHE_CACHE_H
 
 #include "batch/batcher.h"
+#include "store/claims.h"
 #include "store/volume.h"
 
 /* Closed files keep at most this fraction of RLIMIT_NOFILE open. */
 #define CACHE_DESCRIPTOR_SHARE 4
+
+enum cache_news {
+    NEWS_DAMAGED,
+    NEWS_PARTLY_HEALED,
+    NEWS_HEALED, /* no damage is known any more */
+};
+
+/* A mount's link to its catalogue. fd is a backing file, and size that of its content. */
+struct cache_observer {
+    /* Is called with the file locked, and must not wait. */
+    void (*note)(const struct cache_observer *observer, int fd, uint64_t size,
+                 enum cache_news news);
+    /* Sets the witness if there is one. No lock is held. */
+    void (*recall)(const struct cache_observer *observer, int fd, struct witness *witness);
+};
 
 struct cache_options {
     unsigned algs;           /* computed unasked; within DIGEST_STRONG */
@@ -14,6 +30,7 @@ struct cache_options {
     bool mounted;            /* keep closed files for a while, and log the damage that is met */
     bool strict;             /* asking for a digest gives a new file no record */
     const char *mount_point; /* for the commands that the log suggests */
+    const struct cache_observer *observer; /* may be NULL */
 };
 
 struct cache;

@@ -76,6 +76,14 @@ static bool remember(struct damage_list *list, struct inode_key key, const char 
     return news;
 }
 
+static void tell_observer(const struct file *file, enum cache_news news)
+{
+    const struct cache_observer *observer = file->cache->options.observer;
+
+    if (observer)
+        observer->note(observer, file->content.inode.fd, file->state->size, news);
+}
+
 /* Logs the finding, and the command that puts it right. */
 static void report(const struct file *file, uint64_t offset, const char *finding,
                    const char *options)
@@ -88,6 +96,7 @@ static void report(const struct file *file, uint64_t offset, const char *finding
     struct io_path path = io_path(file->content.inode.fd);
     if (!remember(cache->damage, file->content.inode.key, path.text, offset))
         return;
+    tell_observer(file, NEWS_DAMAGED);
 
     /* While the volume is mounted, commands take paths in the mount. */
     size_t root_length = strlen(cache->volume->path);
@@ -120,6 +129,19 @@ void damage_report_unwritten(const struct file *file, uint64_t offset, int error
              "written back: %s",
              offset, strerror(-error));
     report(file, offset, finding, "");
+}
+
+void damage_note_healed(const struct file *file)
+{
+    tell_observer(file,
+                  known_damage_get(file, &(struct ranges){0}) ? NEWS_PARTLY_HEALED : NEWS_HEALED);
+}
+
+void damage_forget_range(const struct file *file, struct range range)
+{
+    known_damage_remove(file, range);
+    if (!known_damage_get(file, &(struct ranges){0}))
+        damage_forget(file);
 }
 
 void damage_forget(const struct file *file)

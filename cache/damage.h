@@ -16,6 +16,12 @@ void damage_report(const struct file *file, uint64_t offset);
 /* Parity has rebuilt the block at this offset, but the error kept it from being rewritten. */
 void damage_report_unwritten(const struct file *file, uint64_t offset, int error);
 
+/* Parity has put some of the file right. It needs no lock. */
+void damage_note_healed(const struct file *file);
+
+/* These bytes have been healed, or found right. */
+void damage_forget_range(const struct file *file, struct range range);
+
 /* The file has been found whole, emptied or deleted. */
 void damage_forget(const struct file *file);
 

@@ -69,6 +69,8 @@ void healer_free(struct healer *healer)
         log_warning("%s: healed from parity: bytes %s were damaged%s",
                     io_path(healer->file->content.inode.fd).text, ranges.text,
                     healer->found_bad_parity ? ", and so is the parity; sumfs scan renews it" : "");
+        if (!healer->offered_end)
+            damage_note_healed(healer->file);
     }
     parity_reader_close(&healer->reader);
     free(healer->block);
@@ -182,9 +184,7 @@ static int write_back(struct healer *healer, uint64_t index)
             &rewrite, group_shard_range(&healer->reader.group, (uint32_t)shards.end - 1).end);
     if ((error = rewrite_end(&rewrite, error)))
         return error;
-    known_damage_remove(file, whole_blocks(file, block));
-    if (!known_damage_get(file, &(struct ranges){0}))
-        damage_forget(file);
+    damage_forget_range(file, whole_blocks(file, block));
     ranges_add_widening(&healer->healed, block);
     healer->blocks_written++;
     return 0;

@@ -111,8 +111,8 @@ int pass_parity_plan(struct pass *pass, bool reads)
 
     struct parity_build *build = pass->parity;
     if (!error && build && build->start != BUILD_ANEW)
-        error =
-            survey_parity(file, old.percent, pass_survey_depth(pass), pass->cancel, &build->stale);
+        error = survey_parity(file, old.percent, pass_survey_depth(pass), EVERYTHING, pass->cancel,
+                              &build->stale);
     if (error || !build)
         return error ? error : reads;
     if (build->start == BUILD_ON_COPY && (error = copy_borrowed(build, &old.id)))

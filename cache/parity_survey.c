@@ -78,7 +78,7 @@ static int is_current(const struct survey *survey, enum survey_depth depth)
                                    : parity_check_region(&survey->parity, &survey->group, &header);
 }
 
-int survey_parity(struct file *file, unsigned percent, enum survey_depth depth,
+int survey_parity(struct file *file, unsigned percent, enum survey_depth depth, struct range part,
                   const struct cancel *cancel, struct ranges *stale)
 {
     struct survey survey = {.file = file};
@@ -94,13 +94,17 @@ int survey_parity(struct file *file, unsigned percent, enum survey_depth depth,
     if (!result && usable)
         result = parity_file_open(&survey.parity, &link.id,
                                   depth == SURVEY_DISK ? PARITY_READ_DISK : PARITY_READ);
-    while (result >= 0 && (result = is_cancelled(cancel) ? -EINTR : next_group(&survey)) == 1)
-        if ((result = is_current(&survey, depth)) == 0)
+    if (part.end < survey.layout.size)
+        survey.group.content.end = part.start;
+    while (result >= 0 && (result = is_cancelled(cancel) ? -EINTR : next_group(&survey)) == 1 &&
+           survey.group.content.start < part.end)
+        if ((result = is_current(&survey, survey.group.content.start < part.start ? SURVEY_HEADERS
+                                                                                  : depth)) == 0)
             ranges_add_widening(stale, survey.group.content);
     parity_file_close(&survey.parity);
     if (result == -EBUSY)
         ranges_add_widening(stale, EVERYTHING);
-    return result == -EBUSY ? 0 : result;
+    return result == -EBUSY || result > 0 ? 0 : result;
 }
 
 int file_parity_state(struct file *file, const struct cancel *cancel)
@@ -112,7 +116,8 @@ int file_parity_state(struct file *file, const struct cancel *cancel)
     pthread_rwlock_unlock(&file->lock);
 
     unsigned percent = max_u64(linked, file->cache->parity_percent);
-    int error = percent ? survey_parity(file, percent, SURVEY_HEADERS, cancel, &stale) : 0;
+    int error =
+        percent ? survey_parity(file, percent, SURVEY_HEADERS, EVERYTHING, cancel, &stale) : 0;
     if (error)
         return error;
     return percent && !stale.count ? PARITY_CURRENT : linked ? PARITY_STALE : PARITY_NONE;

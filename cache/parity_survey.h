@@ -28,8 +28,9 @@ enum survey_depth {
 /*
  * No lock. Adds to stale the content of each group whose parity is absent, out of date, damaged, or
  * of less than this percentage. That is everything if the record is not complete, or changes.
+ * depth is for the groups that begin in part. Earlier ones are judged by their headers, if at all.
  */
-int survey_parity(struct file *file, unsigned percent, enum survey_depth depth,
+int survey_parity(struct file *file, unsigned percent, enum survey_depth depth, struct range part,
                   const struct cancel *cancel, struct ranges *stale);
 
 #endif

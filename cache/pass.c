@@ -29,10 +29,19 @@ static int open_direct(struct pass *pass)
 static int open_reading(struct pass *pass)
 {
     const struct pass_request *request = &pass->request;
-    bool checks = pass->rules->checks_disk || request->expected_algs;
-    int error = checks && !request->cached && pass->direct.fd < 0 ? open_direct(pass) : 0;
+    bool checks = pass->rules->checks_disk || request->expected_algs || request->reads_disk;
+    int error = pass_check_bounds(pass);
 
-    return error ? error : (pass->verify = verify_new(&pass->plan)) ? 0 : -ENOMEM;
+    if (!error && checks && !request->cached && pass->direct.fd < 0)
+        error = open_direct(pass);
+    if (error)
+        return error;
+    if (!(pass->verify = verify_new(&pass->plan)))
+        return -ENOMEM;
+    verify_skip(pass->verify, pass->part.start, &(uint64_t){0});
+    pass->began_ns = clock_now_ns();
+    pass->paced_bytes = 0;
+    return 0;
 }
 
 /* Plans the reading, and opens what it needs. */
@@ -118,14 +127,20 @@ enum verify_progress pass_step(struct pass *pass, bool many_files, uint64_t *adv
     struct verify_source source = {
         .content = &content,
         .record = &file->state->record,
-        .end = current_end(pass),
+        .end = min_u64(current_end(pass), pass->part.end),
         .table = file->state->table,
         .table_users = pending_table_users(file->pending),
         .pause = step.pause,
         .extra = step.jobs,
     };
-    enum verify_progress progress = verify_step(pass->verify, &source, step.many_files, advance);
+    uint64_t moved = 0;
+    enum verify_progress progress = verify_step(pass->verify, &source, step.many_files, &moved);
     pthread_rwlock_unlock(&file->lock);
+
+    int error = progress == VERIFY_ISSUED ? 0 : pass_keep_pace(pass, moved);
+    if (error)
+        verify_fail(pass->verify, error);
+    *advance += moved;
     return progress == VERIFY_ISSUED && step.pause != UINT64_MAX ? VERIFY_MORE : progress;
 }
 
@@ -204,6 +219,8 @@ static int finish(struct pass *pass, struct pass_result *result)
         error = pass_correct_blocks(pass);
     if (!error)
         error = *status == STATUS_OK ? pass_judge_parity(pass) : pass_try_healing(pass);
+    pass->result.has_parity = *status == STATUS_OK && pass->file->cache->parity_percent &&
+                              (pass->rules->verifies || pass->rules->protects);
     *result = pass->result;
     free_pass(pass);
     return error;
@@ -221,23 +238,40 @@ static int run_plain(struct file *file, const struct pass_request *request,
     return finish(pass, result);
 }
 
+/* Parity that could not be built in the time leaves the file as it was. */
+static int renew_parity(struct file *file, const struct pass_request *request,
+                        const struct cancel *cancel, struct pass_result *result)
+{
+    struct pass_request protect = {.goal = PASS_PROTECT, .bounds = request->bounds};
+    struct pass_result protection;
+
+    protect.bounds.size_below = 0;
+
+    int error = run_plain(file, &protect, cancel, &protection);
+    if (error)
+        return error == PASS_OUT_OF_TIME ? 0 : error;
+    result->status = protection.status;
+    result->recorded = result->has_parity = protection.status == STATUS_OK;
+    result->bytes_read += protection.bytes_read;
+    return 0;
+}
+
 /* Only a new reading can say that blocks which were rewritten are right now. */
 static int follow_healing(struct file *file, struct pass_request request,
                           const struct cancel *cancel, struct pass_result *result)
 {
-    struct pass_result before = *result, protection;
+    struct pass_result before = *result;
+    struct pass_request again = request;
     bool healed = before.healed;
     int error = 0;
 
-    request.goal = request.goal == PASS_HEAL ? PASS_VERIFY : request.goal;
-    if (healed && !(error = run_plain(file, &request, cancel, result)))
+    again.goal = request.goal == PASS_HEAL ? PASS_VERIFY : request.goal;
+    again.bounds.end_ns = 0;
+    if (healed && !(error = run_plain(file, &again, cancel, result)))
         result->bytes_read += before.bytes_read;
-    if (!error && result->status == STATUS_UNPROTECTED &&
-        !(error =
-              run_plain(file, &(struct pass_request){.goal = PASS_PROTECT}, cancel, &protection))) {
-        result->status = protection.status;
-        result->recorded = protection.status == STATUS_OK;
-    }
+    /* Of a file that is verified in parts, the last part may be the one to do it. */
+    if (!error && result->status == STATUS_UNPROTECTED && !result->bytes_left)
+        error = renew_parity(file, &request, cancel, result);
     result->healed = healed;
     if (healed && result->status == STATUS_OK) {
         result->status = STATUS_HEALED;
@@ -282,10 +316,26 @@ static int lock_write_mutex(struct file *file, const struct cancel *cancel)
     }
 }
 
-int pass_run(struct file *file, const struct pass_request *request, const struct cancel *cancel,
+/* Before any lock is taken, so that no read or write waits for the catalogue. */
+static void ask_for_witness(struct file *file, struct witness *witness)
+{
+    const struct cache_observer *observer = file->cache->options.observer;
+
+    pthread_rwlock_rdlock(&file->lock);
+    bool is_new = file->state->is == STATE_NEW;
+    pthread_rwlock_unlock(&file->lock);
+    if (observer && is_new)
+        observer->recall(observer, file->content.inode.fd, witness);
+}
+
+int pass_run(struct file *file, const struct pass_request *asked, const struct cancel *cancel,
              struct pass_result *result)
 {
-    const struct goal_rules *rules = pass_rules_of(request->goal);
+    const struct goal_rules *rules = pass_rules_of(asked->goal);
+    struct pass_request request = *asked;
+
+    ask_for_witness(file, &request.witness);
+
     int error = !rules ? -EINVAL : rules->looks_up ? lock_write_mutex(file, cancel) : 0;
 
     if (error)
@@ -294,7 +344,7 @@ int pass_run(struct file *file, const struct pass_request *request, const struct
     /* With the writers held, only an outside edit or another pass can come between. */
     int tries = rules->looks_up || rules->verifies ? 3 : 1;
     do
-        error = run_once(file, request, cancel, result);
+        error = run_once(file, &request, cancel, result);
     while (error == -EBUSY && --tries);
     if (rules->looks_up)
         pthread_mutex_unlock(&file->write_mutex);

@@ -2,6 +2,7 @@
 #ifndef SUMFS_CACHE_PASS_H
 #define SUMFS_CACHE_PASS_H
 
+#include <errno.h>
 #include <stdatomic.h>
 
 #include "cache/file.h"
@@ -33,15 +34,34 @@ enum pass_goal {
 
 #define PASS_GOALS 10
 
+/* Each is 0 for none. A pass over a part heeds only the first. */
+struct pass_bounds {
+    uint64_t bytes_per_second;
+    uint64_t end_ns;     /* by the monotonic clock: it then ends with PASS_OUT_OF_TIME */
+    uint64_t size_below; /* a file of this size or more is not read: PASS_TOO_LARGE */
+};
+
+#define PASS_OUT_OF_TIME (-ETIME)
+#define PASS_TOO_LARGE (-E2BIG)
+
 struct pass_request {
     enum pass_goal goal;
     unsigned algs;          /* the whole-file digests wanted; a scan stores them, and block ones */
     unsigned expected_algs; /* a difference is corrupt, even if the file is otherwise complete */
     struct digests expected;
-    bool keeps_evidence; /* for a scan: after such a difference, the file stays corrupt, */
-    bool may_be_edited;  /* unless this is set, and the file matches its record */
-    bool cached;         /* a check reads through the page cache, and not the disk */
-    bool trusts_headers; /* parity counts as current without a reading of its shards */
+    bool keeps_evidence;    /* for a scan: after such a difference, the file stays corrupt, */
+    bool may_be_edited;     /* unless this is set, and the file matches its record */
+    bool cached;            /* a check reads through the page cache, and not the disk */
+    bool trusts_headers;    /* parity counts as current without a reading of its shards */
+    bool unattended;        /* healing leaves alone what may be an edit */
+    bool reads_disk;        /* a scan too reads past the page cache */
+    struct witness witness; /* for a file without a record; a mount asks its observer instead */
+    struct pass_bounds bounds;
+    /*
+     * Unless it is empty, a verifying goal compares only these blocks, by their csums. A file that
+     * can only be judged as a whole is still read as a whole.
+     */
+    struct range part;
     atomic_uint_fast64_t *progress_bytes; /* if not NULL, pass_run keeps it up to date */
 };
 
@@ -58,7 +78,10 @@ struct pass_result {
     bool repairable; /* after verifying: parity can heal all of the damage */
     unsigned algs;   /* set in digests; none when damage kept them from being computed */
     struct digests digests;
+    bool has_parity; /* it was seen to be current */
     uint64_t size;
+    uint64_t bytes_left;   /* after the part that was asked for */
+    struct timespec mtime; /* when the reading began */
     uint64_t bytes_read;
     struct ranges damage; /* or what was healed; empty if unknown; over RANGES_MAX, the nearest ones
                              are joined */
@@ -70,7 +93,7 @@ struct pass_result {
  * goal needs it to stand still (verifying does not), or the system's error. A PASS_LIST or
  * PASS_QUERY holds the file's writers back instead.
  */
-int pass_run(struct file *file, const struct pass_request *request, const struct cancel *cancel,
+int pass_run(struct file *file, const struct pass_request *asked, const struct cancel *cancel,
              struct pass_result *result);
 
 /* The same in steps, for those who run many at once. It holds no writer back, and tries once. */

@@ -112,9 +112,10 @@ static void conclude_contradiction(struct pass *pass, const struct verify_result
 
     bool held_against_it =
         request->keeps_evidence && !(request->may_be_edited && result->matches_record);
-    /* cshatag's tag goes out of date with a mere touch, which evidence does not. */
+    /* cshatag's tag and the catalogue go out of date with a mere touch, which evidence does not. */
+    bool is_dated = result->contradicts == CLAIM_SHATAG || result->contradicts == CLAIM_CATALOG;
     bool keeps = pass->rules->scans && result->contradicts != CLAIM_EVIDENCE &&
-                 (result->unexpected ? held_against_it : result->contradicts == CLAIM_SHATAG);
+                 (result->unexpected ? held_against_it : is_dated);
     int error = keeps ? evidence_keep(file, expected, findings_of(pass, whole).id) : 0;
 
     if (error)
@@ -251,7 +252,7 @@ int pass_conclude(struct pass *pass, const struct verify_result *found)
     bool written_meanwhile = pass->written_meanwhile = file->state->generation != pass->generation;
     if (written_meanwhile && found && !pass_follows_writes(pass))
         return -EBUSY;
-    if (found && pass->plan.comparison != COMPARE_NOTHING)
+    if (found && pass->plan.comparison != COMPARE_NOTHING && !result->bytes_left)
         check_size(pass);
     result->record_damaged = stored_is_damaged(file->stored);
     if (written_meanwhile && found)
@@ -266,7 +267,10 @@ int pass_conclude(struct pass *pass, const struct verify_result *found)
         return pass->on_cpu ? -EBUSY : PASS_IN_DOUBT;
 
     if (!found || !written_meanwhile)
-        error = conclude_sound_blocks(pass, spoilt ? NULL : found);
+        error = conclude_sound_blocks(pass, spoilt || pass_is_partial(pass) ? NULL : found);
+    if (found && !written_meanwhile && pass_is_partial(pass) && pass_direct(pass) &&
+        result->status == STATUS_OK)
+        damage_forget_range(file, pass->part);
     if (!error && result->status == STATUS_OK &&
         (!pass->rules->ignores_record || pass->rules->stores))
         result->status = status_of(file->state);

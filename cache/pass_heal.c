@@ -14,7 +14,8 @@ int pass_judge_parity(struct pass *pass)
     if (!percent || pass->parity_judged || !(pass->rules->verifies || pass->rules->protects))
         return 0;
 
-    int error = survey_parity(pass->file, percent, pass_survey_depth(pass), pass->cancel, &stale);
+    int error = survey_parity(pass->file, percent, pass_survey_depth(pass), pass->part,
+                              pass->cancel, &stale);
     if (stale.count || pass->mtime_is_stale)
         pass->result.status = STATUS_UNPROTECTED;
     return error;
@@ -94,7 +95,7 @@ static int finish_writing(struct pass *pass, const struct healing *healing, int 
 static enum healer_purpose purpose_of(const struct pass *pass)
 {
     if (pass->rules->heals)
-        return HEALER_REPAIR;
+        return pass->request.unattended ? HEALER_READ : HEALER_REPAIR;
     /* Asking a mount for a digest is a read like any other. */
     return pass->rules->looks_up && pass_stores(pass) ? HEALER_READ : HEALER_TRIAL;
 }
@@ -123,7 +124,7 @@ int pass_try_healing(struct pass *pass)
     healer_free(healing.healer);
 
     /* The verdict on the content stands, and only a repair fails because healing has. */
-    if (error == -ENODATA || error == -EBADMSG || (purpose != HEALER_REPAIR && error != -EINTR))
+    if (error == -ENODATA || error == -EBADMSG || (!pass->rules->heals && error != -EINTR))
         return 0;
     return error == -EAGAIN ? -EBUSY : error;
 }

@@ -63,6 +63,20 @@ static int plan_draft(struct pass *pass)
     return pass->plan.draft ? 1 : -ENOMEM;
 }
 
+static void plan_part(struct pass *pass)
+{
+    const struct range *asked = &pass->request.part;
+    uint64_t block = (uint64_t)1 << pass->plan.block_shift, size = pass->plan.size;
+
+    if (!pass->rules->verifies || asked->start >= asked->end || pass->plan.whole_algs ||
+        pass->on_cpu)
+        return;
+    pass->part.start = round_down(min_u64(asked->start, size), block);
+    if (asked->end < size && round_up(asked->end, block) < size)
+        pass->part.end = round_up(asked->end, block);
+    pass->result.bytes_left = size - min_u64(pass->part.end, size);
+}
+
 static int plan_protected(struct pass *pass, unsigned wanted)
 {
     struct file *file = pass->file;
@@ -79,11 +93,14 @@ static int plan_protected(struct pass *pass, unsigned wanted)
         return 0;
 
     completion_finish_all(file);
-    state_doubt_table(file->machine);
+    plan_part(pass);
+    if (!pass->part.start)
+        state_doubt_table(file->machine);
 
     int error = rebuild_check_table(file);
     if (error == -EBADMSG || error == -EIO) {
         pass->result.status = error == -EIO ? STATUS_UNREADABLE : STATUS_CORRUPT;
+        pass->result.bytes_left = 0;
         return 0;
     }
     if (!error && !state_is_protected(state))
@@ -95,9 +112,10 @@ static int plan_protected(struct pass *pass, unsigned wanted)
     if (error)
         return error;
     /* Whole-file digests are judged with the file csum, and a second opinion by the csums. */
-    plan->comparison = pass->on_cpu || (plan->whole_algs && !state_is_complete(state))
-                           ? COMPARE_CSUMS
-                           : rules->comparison;
+    plan->comparison =
+        pass->on_cpu || pass_is_partial(pass) || (plan->whole_algs && !state_is_complete(state))
+            ? COMPARE_CSUMS
+            : rules->comparison;
     /* Where every block has a digest, the blocks vouch for the whole, and are read in parallel. */
     if (plan->comparison == COMPARE_DIGESTS)
         plan->whole_algs |= state->record.whole_algs & state->missing_algs;
@@ -142,12 +160,19 @@ static int plan_unprotected(struct pass *pass, unsigned wanted)
 static int gather_claims(struct pass *pass)
 {
     const struct goal_rules *rules = pass->rules;
+    const struct file_state *state = pass->file->state;
+    const struct witness *witness = &pass->request.witness;
     unsigned sources = rules->heeds || rules->stores ? CLAIM_ALL : 0;
 
     /* A record outranks a tag, and only a scan goes to the trouble of comparing the two. */
-    if (pass->file->state->is != STATE_NEW && !rules->scans)
+    if (state->is != STATE_NEW && !rules->scans)
         sources &= ~CLAIM_BIT(CLAIM_SHATAG);
-    return evidence_gather(pass->file, sources, &pass->claims);
+
+    int error = evidence_gather(pass->file, sources, &pass->claims);
+    if (sources && state->is == STATE_NEW && witness->size == state->size &&
+        record_mtime_matches(witness->mtime, state->seen.st_mtim))
+        pass->claims.of[CLAIM_CATALOG] = witness->claim;
+    return error;
 }
 
 static int try_plan(struct pass *pass)
@@ -176,7 +201,8 @@ static int try_plan(struct pass *pass)
         .sparse = (uint64_t)state->seen.st_blocks * 512 <
                   max_u64((uint64_t)state->seen.st_size, state->size),
     };
-    pass->result = (struct pass_result){.size = pass->plan.size};
+    pass->result = (struct pass_result){.size = pass->plan.size, .mtime = state->seen.st_mtim};
+    pass->part = EVERYTHING;
     if (rules->scans && batcher_policy(cache->batcher) != BACKEND_XXHASH)
         pass->plan.block_algs = pass->request.algs & DIGEST_STRONG;
     wanted |= evidence_needs(file, &pass->claims);

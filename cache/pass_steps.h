@@ -37,6 +37,9 @@ struct pass {
     struct direct_reader direct; /* its fd is negative if the pass reads through the page cache */
     uint64_t generation;         /* the file's, when the pass was planned */
     struct verify_plan plan;
+    struct range part; /* of the file that it reads, in whole blocks; mostly EVERYTHING */
+    uint64_t began_ns;
+    atomic_uint_fast64_t paced_bytes;
     struct verify *verify;       /* NULL if the answer was at hand */
     struct parity_build *parity; /* NULL if it builds none */
     bool written_meanwhile;
@@ -50,6 +53,11 @@ const struct goal_rules *pass_rules_of(enum pass_goal goal);
 static inline bool pass_stores(const struct pass *pass)
 {
     return pass->rules->stores && cache_is_writable(pass->file->cache);
+}
+
+static inline bool pass_is_partial(const struct pass *pass)
+{
+    return pass->part.start || pass->part.end < pass->plan.size;
 }
 
 static inline const struct direct_reader *pass_direct(const struct pass *pass)
@@ -90,7 +98,11 @@ static inline bool pass_follows_writes(const struct pass *pass)
 /* Exclusive. Sets plan and what is known of result. Returns 1 if there is reading to do, or 0. */
 int pass_make_plan(struct pass *pass);
 
-/* No lock. Follows that, and returns the same. It may set parity, and add to the plan. */
+/* No lock. The first says whether the planned reading may begin. The second follows each step. */
+int pass_check_bounds(const struct pass *pass);
+int pass_keep_pace(struct pass *pass, uint64_t advance);
+
+/* No lock. Follows pass_make_plan, and returns the same. It may set parity, and add to the plan. */
 int pass_parity_plan(struct pass *pass, bool reads);
 
 /* How the next step of the reading serves the parity. */

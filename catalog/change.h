@@ -12,14 +12,13 @@ enum change_kind {
     CHANGE_CHECKED,  /* see struct finding */
     CHANGE_PROGRESS, /* a part of it was verified */
     CHANGE_FAILED,   /* it could not be verified, and goes to the back of the queue */
+    CHANGE_REMOVED,  /* through the mount */
+    CHANGE_LOSS_ACCEPTED,
 
     /* These take in all that is below the path. */
-    CHANGE_REMOVED,       /* through the mount */
-    CHANGE_RENAMED,       /* the same, from old_path */
-    CHANGE_EXCHANGED,     /* the same, with old_path */
-    CHANGE_FORGOTTEN,     /* its rows go, with no event */
-    CHANGE_WALK_ENDED,    /* absent files are now either moved or missing */
-    CHANGE_LOSS_ACCEPTED, /* the rows of missing files go */
+    CHANGE_RENAMED,    /* through the mount, from old_path */
+    CHANGE_EXCHANGED,  /* the same, with old_path */
+    CHANGE_WALK_ENDED, /* absent files are now either moved or missing */
     CHANGE_SCRUB_BEGAN,
     CHANGE_SCRUB_ENDED,
 };
@@ -49,8 +48,7 @@ struct finding {
     enum remedy remedy;
     enum check_depth depth;
     enum parity_news parity;
-    bool knew_damage; /* the row was damaged when the check began */
-    unsigned algs;    /* of the right content, if that is known */
+    unsigned algs; /* of the right content, if that is known */
     struct digests digests;
 };
 

@@ -32,7 +32,7 @@ void cursor_open(struct cursor *cursor, struct catalog *catalog, const char *sco
 }
 
 void cursor_open_due(struct cursor *cursor, struct catalog *catalog, const char *scope,
-                     int64_t before_ns, bool only_damaged)
+                     const struct due_rule *rule)
 {
     /* A time in the future came from a wrong clock, and counts as never. */
     static const char choose[] =
@@ -52,8 +52,9 @@ void cursor_open_due(struct cursor *cursor, struct catalog *catalog, const char 
 
     cursor_open(cursor, catalog, scope, ROWS_DUE);
     sql_script(catalog, "DROP TABLE IF EXISTS temp.due; CREATE TEMP TABLE due (name TEXT)");
-    sql_run(catalog, choose, SQL_TEXT(scope), SQL_INT(before_ns), SQL_INT(only_damaged),
-            SQL_INT(clock_wall_ns()));
+    sql_run(catalog, choose, SQL_TEXT(scope), SQL_INT(rule->verified_before_ns),
+            SQL_INT(rule->only_damaged), SQL_INT(clock_wall_ns()), SQL_INT(rule->wants_parity),
+            SQL_INT(rule->began_ns));
 }
 
 static void empty_page(struct cursor *cursor)

@@ -27,12 +27,17 @@ struct cursor {
 void cursor_open(struct cursor *cursor, struct catalog *catalog, const char *scope,
                  enum row_choice choice);
 
-/*
- * The files that a scrub is to verify, each under one of its names: those last verified before
- * this time, or only the damaged ones. One that was begun comes first, then the longest unvisited.
- */
+/* Which files a scrub is to verify. The damaged ones always are. */
+struct due_rule {
+    bool only_damaged;
+    int64_t verified_before_ns;
+    bool wants_parity; /* so are those without it */
+    int64_t began_ns;  /* none is that this run has visited already */
+};
+
+/* Each file under one of its names. One that was begun comes first, then the longest unvisited. */
 void cursor_open_due(struct cursor *cursor, struct catalog *catalog, const char *scope,
-                     int64_t before_ns, bool only_damaged);
+                     const struct due_rule *rule);
 
 /* The row lasts until the next call. NULL at the end, and when the catalogue has failed. */
 const struct catalog_row *cursor_next(struct cursor *cursor);

@@ -115,16 +115,28 @@ int catalog_open(struct catalog *catalog, const struct catalog_location *locatio
     return catalog->error;
 }
 
+static bool has_moved(const struct catalog *catalog)
+{
+    int moved = 0;
+
+    if (catalog->db)
+        sqlite3_file_control(catalog->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    return moved;
+}
+
+bool catalog_is_current(const struct catalog *catalog)
+{
+    return catalog->db && !catalog->error && !has_moved(catalog);
+}
+
 bool catalog_set_aside(struct catalog *catalog)
 {
     const struct volume *volume = catalog->location->volume;
-    int moved = 0;
+    bool moved = has_moved(catalog);
 
     /* A bad sector reads as EIO. */
     if (catalog->error != CATALOG_DAMAGED && catalog->error != -EIO)
         return false;
-    if (catalog->db)
-        sqlite3_file_control(catalog->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
     sql_disconnect(catalog);
     if (moved)
         return true;

@@ -14,6 +14,9 @@ enum catalog_use {
 int catalog_open(struct catalog *catalog, const struct catalog_location *location,
                  enum catalog_use use);
 
+/* Whether it is open, has not failed, and was not replaced since. */
+bool catalog_is_current(const struct catalog *catalog);
+
 /* If it was found damaged, moves it out of the way and says so. Returns whether it did. */
 bool catalog_set_aside(struct catalog *catalog);
 

@@ -16,13 +16,15 @@ bool findings_stat_is_news(const struct catalog_row *row, const struct file_stat
 static void take_stat(struct catalog_row *row, const struct file_stat *stat)
 {
     /* Another inode is another place on the disk, which no one has begun to verify. */
-    if (row->stat.inode != stat->inode || !row_describes(row, stat))
+    if ((stat->inode && row->stat.inode != stat->inode) || !row_describes(row, stat))
         row->resume.offset = 0;
     if (row->absent_ns || !row_describes(row, stat))
         row->stale = true;
-    row->stat.inode = stat->inode;
-    row->stat.links = stat->links;
-    row->stat.mount_bytes = stat->mount_bytes;
+    if (stat->inode) {
+        row->stat.inode = stat->inode;
+        row->stat.links = stat->links;
+        row->stat.mount_bytes = stat->mount_bytes;
+    }
     row->absent_ns = 0;
     row->missing = false;
 }
@@ -48,7 +50,10 @@ static bool ends_damage(const struct catalog_row *row, const struct change *chan
 {
     const struct finding *finding = &change->finding;
 
-    if (finding->remedy || (finding->depth == DEPTH_DISK && finding->knew_damage))
+    if (finding->remedy && finding->depth != DEPTH_RECORD)
+        return true;
+    if (finding->depth == DEPTH_DISK &&
+        (row->damaged_ns < change->began_ns || row->damaged_ns > clock_wall_ns()))
         return true;
     return !row_describes(row, &change->stat) &&
            (finding->depth != DEPTH_RECORD || (differs && finding->algs));
@@ -65,7 +70,8 @@ static void take_content(struct catalog *catalog, struct catalog_row *row,
     if (differs || change->finding.algs)
         stored_digest_set(&row->digest, catalog->location, change->finding.algs,
                           &change->finding.digests);
-    row->stat = change->stat;
+    row->stat.size = change->stat.size;
+    row->stat.mtime_ns = change->stat.mtime_ns;
 }
 
 /* Each of these three returns the event that the finding is, or NULL. */
@@ -102,9 +108,8 @@ static const char *take_damaged(struct catalog *catalog, struct catalog_row *row
 {
     bool is_news = row->status != change->finding.status;
 
-    /* The old digest stays while it is the only one, since it may be what the file contradicts. */
-    if (change->finding.algs || !row->digest.length)
-        take_content(catalog, row, change, content_differs(catalog, row, change));
+    take_content(catalog, row, change, content_differs(catalog, row, change));
+    row->damaged_ns = clock_wall_ns();
     row->status = change->finding.status;
     return is_news ? status_name(row->status) : NULL;
 }
@@ -159,7 +164,7 @@ static void update_other_links(struct catalog *catalog, const struct catalog_row
             "UPDATE files AS other INDEXED BY linked_files SET status = this.status,"
             "  parity = this.parity, verified_ns = this.verified_ns, visited_ns = this.visited_ns,"
             "  resume_offset = this.resume_offset, resume_ns = this.resume_ns,"
-            "  resume_status = this.resume_status"
+            "  resume_status = this.resume_status, damaged_ns = this.damaged_ns"
             " FROM (SELECT * FROM files WHERE path = ?1) AS this"
             " WHERE other.links > 1 AND other.inode = ?2 AND other.path != ?1"
             "  AND other.size = this.size AND other.mtime_ns = this.mtime_ns"

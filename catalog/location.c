@@ -1,10 +1,11 @@
 #include "catalog/location.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "store/meta_dir.h"
 
 int catalog_locate(struct catalog_location *location, const struct volume *volume)
@@ -21,11 +22,16 @@ void catalog_location_clear(struct catalog_location *location)
     keys_clear(&location->keys);
 }
 
-bool catalog_exists(const struct catalog_location *location)
+char *catalog_path_of(const struct catalog_location *location, int fd, const char *name)
 {
-    struct stat st;
+    struct io_path root = io_path(location->volume->root_fd), path = io_path(fd);
+    size_t root_bytes = strcmp(root.text, "/") == 0 ? 0 : strlen(root.text);
+    const char *below = path.text + root_bytes;
 
-    return fstatat(location->volume->meta_fd, META_CATALOG_NAME, &st, AT_SYMLINK_NOFOLLOW) == 0;
+    if (path.text[0] != '/' || strncmp(path.text, root.text, root_bytes) != 0 ||
+        (*below && *below++ != '/'))
+        return NULL;
+    return name ? text_format("%s%s%s", below, *below ? "/" : "", name) : strdup(below);
 }
 
 int catalog_lock_scrub(const struct catalog_location *location)

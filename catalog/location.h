@@ -16,8 +16,11 @@ int catalog_locate(struct catalog_location *location, const struct volume *volum
 
 void catalog_location_clear(struct catalog_location *location);
 
-/* Whether the volume has a catalogue, in any condition. */
-bool catalog_exists(const struct catalog_location *location);
+/*
+ * The path from the root to what is open, or to a name in it, for the caller to free. The root's
+ * is "". NULL if it is not below the root, or is too long for the kernel to tell.
+ */
+char *catalog_path_of(const struct catalog_location *location, int fd, const char *name);
 
 /* Returns a descriptor that keeps other scrubs out until it is closed, or -EWOULDBLOCK. */
 int catalog_lock_scrub(const struct catalog_location *location);

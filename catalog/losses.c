@@ -36,7 +36,8 @@ static const char inherit[] =
     "  algorithm = ifnull(new.algorithm, old.algorithm), digest = ifnull(new.digest, old.digest),"
     "  verified_ns = max(new.verified_ns, old.verified_ns),"
     "  visited_ns = max(new.visited_ns, old.visited_ns), resume_offset = old.resume_offset,"
-    "  resume_ns = old.resume_ns, resume_status = old.resume_status"
+    "  resume_ns = old.resume_ns, resume_status = old.resume_status,"
+    "  damaged_ns = max(new.damaged_ns, old.damaged_ns)"
     " FROM moves JOIN files AS old ON old.path = moves.old"
     " WHERE new.path = moves.new AND same_inode";
 
@@ -59,32 +60,28 @@ static void apply_moves(struct catalog *catalog, const struct change *change)
                         "DELETE FROM files WHERE path IN (SELECT old FROM moves)");
 }
 
-static void add_events(struct catalog *catalog, const struct change *change, const char *name,
-                       bool missing)
-{
-    sql_run(catalog,
-            INSERT_EVENTS " SELECT ?2, ?3, path, NULL, algorithm, digest, ?4, ?5 FROM files"
-                          " WHERE absent_ns > 0 AND missing = ?6 AND " SQL_IN_SCOPE("path"),
-            SQL_TEXT(change->path), SQL_INT(clock_wall_ns()), SQL_TEXT(name),
-            SQL_TEXT(change->actor.command), SQL_INT(change->actor.uid), SQL_INT(missing));
-}
-
 void losses_settle(struct catalog *catalog, const struct change *change)
 {
     if (!losses_outstanding(catalog))
         return;
     find_moves(catalog);
     apply_moves(catalog, change);
-    add_events(catalog, change, "missing", false);
+    sql_run(catalog,
+            INSERT_EVENTS " SELECT ?2, 'missing', path, NULL, algorithm, digest, ?3, ?4 FROM files"
+                          " WHERE absent_ns > 0 AND NOT missing AND " SQL_IN_SCOPE("path"),
+            SQL_TEXT(change->path), SQL_INT(clock_wall_ns()), SQL_TEXT(change->actor.command),
+            SQL_INT(change->actor.uid));
     sql_run(catalog,
             "UPDATE files SET missing = true"
             " WHERE absent_ns > 0 AND NOT missing AND " SQL_IN_SCOPE("path"),
             SQL_TEXT(change->path));
 }
 
-void losses_accept(struct catalog *catalog, const struct change *change)
+bool losses_accepted_since(struct catalog *catalog, int64_t since_ns)
 {
-    add_events(catalog, change, "accepted", true);
-    sql_run(catalog, "DELETE FROM files WHERE absent_ns > 0 AND missing AND " SQL_IN_SCOPE("path"),
-            SQL_TEXT(change->path));
+    /* Events are in the order of their times, so this reads only the recent ones. */
+    return sql_run(catalog,
+                   "SELECT time_ns >= ?1 FROM events WHERE event = 'accepted' OR time_ns < ?1"
+                   " ORDER BY rowid DESC",
+                   SQL_INT(since_ns));
 }

@@ -9,7 +9,9 @@ void names_remove(struct catalog *catalog, const struct change *change)
     /* Only this row: files that are missing from a directory stay missing when it is removed. */
     if (!row_load(catalog, change->path, &row))
         return;
-    if (row.status != STATUS_NEW)
+    if (change->kind == CHANGE_LOSS_ACCEPTED)
+        change_add_event(catalog, change, "accepted", &row);
+    else if (row.status != STATUS_NEW)
         change_add_event(catalog, change, "removed", &row);
     sql_run(catalog, "DELETE FROM files WHERE path = ?", SQL_TEXT(change->path));
 }
@@ -54,7 +56,7 @@ void names_rename(struct catalog *catalog, const struct change *change)
     /* That is how editors save. The old digest must not speak against the new content. */
     sql_run(catalog,
             "UPDATE files SET status = iif(status = 'new', status, 'unverified'), stale = true,"
-            "  mtime_ns = 0, parity = false, verified_ns = 0, visited_ns = 0, resume_offset = 0"
+            "  mtime_ns = -1, parity = false, verified_ns = 0, visited_ns = 0, resume_offset = 0"
             " WHERE path = ?",
             SQL_TEXT(change->path));
 }
@@ -73,9 +75,4 @@ void names_exchange(struct catalog *catalog, const struct change *change)
         add_move_event(catalog, change);
     if (move_rows(catalog, spare, change->old_path))
         add_move_event(catalog, &reverse);
-}
-
-void names_forget(struct catalog *catalog, const struct change *change)
-{
-    sql_run(catalog, "DELETE FROM files WHERE " SQL_IN_SCOPE("path"), SQL_TEXT(change->path));
 }

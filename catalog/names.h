@@ -4,10 +4,9 @@
 
 #include "catalog/change.h"
 
-/* Each takes the change of its name. */
+/* Each takes the change of its name. The first also takes an accepted loss. */
 void names_remove(struct catalog *catalog, const struct change *change);
 void names_rename(struct catalog *catalog, const struct change *change);
 void names_exchange(struct catalog *catalog, const struct change *change);
-void names_forget(struct catalog *catalog, const struct change *change);
 
 #endif

@@ -46,6 +46,7 @@ void row_read(struct catalog *catalog, sqlite3_stmt *statement, struct catalog_r
     stored_digest_read(&row->digest, statement, 12);
     row->added_ns = sqlite3_column_int64(statement, 14);
     row->visited_ns = sqlite3_column_int64(statement, 15);
+    row->damaged_ns = sqlite3_column_int64(statement, 19);
     row->resume = (struct resume_point){.offset = (uint64_t)sqlite3_column_int64(statement, 16)};
     if (row->resume.offset) {
         row->resume.started_ns = sqlite3_column_int64(statement, 17);
@@ -73,20 +74,29 @@ void row_store(struct catalog *catalog, const struct catalog_row *row)
     const struct resume_point *resume = &row->resume;
 
     sql_run(catalog,
-            "REPLACE INTO files (" ROW_COLUMNS ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            "REPLACE INTO files (" ROW_COLUMNS ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             SQL_TEXT(row->path), SQL_INT(row->stat.size), SQL_INT(row->stat.mtime_ns),
             SQL_TEXT(status_name(row->status)), SQL_INT(row->missing), SQL_INT(row->stale),
             SQL_INT(row->parity), SQL_INT(row->verified_ns), SQL_INT(row->stat.inode),
             SQL_INT(row->stat.links), SQL_INT(row->stat.mount_bytes), SQL_INT(row->absent_ns),
             SQL_DIGEST(&row->digest), SQL_INT(row->added_ns), SQL_INT(row->visited_ns),
             SQL_INT(resume->offset), SQL_INT(resume->started_ns),
-            SQL_TEXT(resume->offset ? status_name(resume->status) : NULL));
+            SQL_TEXT(resume->offset ? status_name(resume->status) : NULL),
+            SQL_INT(row->damaged_ns));
 }
 
 bool row_describes(const struct catalog_row *row, const struct file_stat *stat)
 {
     return row->stat.size == stat->size &&
            record_mtime_matches(clock_timespec(row->stat.mtime_ns), clock_timespec(stat->mtime_ns));
+}
+
+struct witness row_witness(const struct catalog_row *row, const struct catalog_location *location)
+{
+    struct witness witness = {.size = row->stat.size, .mtime = clock_timespec(row->stat.mtime_ns)};
+
+    witness.claim.algs = stored_digest_get(&row->digest, location, &witness.claim.digests);
+    return witness;
 }
 
 bool path_in_scope(const char *path, const char *scope)

@@ -3,13 +3,14 @@
 #define SUMFS_CATALOG_ROW_H
 
 #include "catalog/digest.h"
+#include "store/claims.h"
 #include "verify/status.h"
 
 /* What can be known of a file without opening it. */
 struct file_stat {
     uint64_t size; /* of the content */
     int64_t mtime_ns;
-    uint64_t inode;
+    uint64_t inode; /* in a change, 0 leaves this and the next two as they are */
     unsigned links;
     unsigned mount_bytes; /* so much of the path is the mount point of a nested filesystem */
 };
@@ -34,13 +35,14 @@ struct catalog_row {
     int64_t added_ns;
     int64_t verified_ns; /* all of it was read from the disk, and was right */
     int64_t visited_ns;  /* that was tried, with any result */
+    int64_t damaged_ns;  /* damage was last met */
     struct resume_point resume;
 };
 
 #define ROW_COLUMNS                                                                                \
     "path, size, mtime_ns, status, missing, stale, parity, verified_ns, inode, links,"             \
     " mount_bytes, absent_ns, algorithm, digest, added_ns, visited_ns, resume_offset, resume_ns,"  \
-    " resume_status"
+    " resume_status, damaged_ns"
 
 enum status row_status(struct catalog *catalog, const char *name);
 
@@ -53,6 +55,8 @@ void row_store(struct catalog *catalog, const struct catalog_row *row);
 
 /* Whether a file has the row's size and mtime, the latter perhaps cut short by a copying tool. */
 bool row_describes(const struct catalog_row *row, const struct file_stat *stat);
+
+struct witness row_witness(const struct catalog_row *row, const struct catalog_location *location);
 
 static inline bool row_is_damaged(const struct catalog_row *row)
 {

@@ -8,7 +8,8 @@ static const char *const steps[] = {
     "  path TEXT PRIMARY KEY, size INTEGER, mtime_ns INTEGER, status TEXT, missing INTEGER,\n"
     "  stale INTEGER, parity INTEGER, verified_ns INTEGER, inode INTEGER, links INTEGER,\n"
     "  mount_bytes INTEGER, absent_ns INTEGER, algorithm TEXT, digest BLOB, added_ns INTEGER,\n"
-    "  visited_ns INTEGER, resume_offset INTEGER, resume_ns INTEGER, resume_status TEXT\n"
+    "  visited_ns INTEGER, damaged_ns INTEGER, resume_offset INTEGER, resume_ns INTEGER,\n"
+    "  resume_status TEXT\n"
     ") WITHOUT ROWID;"
     "CREATE INDEX linked_files ON files (inode) WHERE links > 1;"
     "CREATE INDEX absent_files ON files (path) WHERE absent_ns > 0;"
@@ -28,7 +29,8 @@ static const char *const steps[] = {
 
 static const char every_column[] =
     "SELECT f.path, size, mtime_ns, status, missing, stale, parity, verified_ns, inode, links,"
-    " mount_bytes, absent_ns, f.algorithm, f.digest, added_ns, visited_ns, resume_offset,"
+    " mount_bytes, absent_ns, f.algorithm, f.digest, added_ns, visited_ns, damaged_ns,"
+    " resume_offset,"
     " resume_ns, resume_status, time_ns, event, e.path, old_path, e.algorithm, e.digest, command,"
     " uid, s.path, started_ns, ended_ns, files, bytes, completed"
     " FROM files f, events e, scrubs s LIMIT 0";

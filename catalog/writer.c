@@ -36,15 +36,15 @@ struct catalog_writer {
 
 static void apply(struct catalog *catalog, const struct change *change, const struct probe *probe)
 {
-    static void (*const for_trees[])(struct catalog *, const struct change *) = {
-        [CHANGE_REMOVED] = names_remove,     [CHANGE_RENAMED] = names_rename,
-        [CHANGE_EXCHANGED] = names_exchange, [CHANGE_FORGOTTEN] = names_forget,
-        [CHANGE_WALK_ENDED] = losses_settle, [CHANGE_LOSS_ACCEPTED] = losses_accept,
-        [CHANGE_SCRUB_BEGAN] = scrubs_begin, [CHANGE_SCRUB_ENDED] = scrubs_end,
+    static void (*const handlers[])(struct catalog *, const struct change *) = {
+        [CHANGE_REMOVED] = names_remove,       [CHANGE_RENAMED] = names_rename,
+        [CHANGE_EXCHANGED] = names_exchange,   [CHANGE_WALK_ENDED] = losses_settle,
+        [CHANGE_LOSS_ACCEPTED] = names_remove, [CHANGE_SCRUB_BEGAN] = scrubs_begin,
+        [CHANGE_SCRUB_ENDED] = scrubs_end,
     };
 
-    if (for_trees[change->kind])
-        for_trees[change->kind](catalog, change);
+    if (handlers[change->kind])
+        handlers[change->kind](catalog, change);
     else
         findings_apply(catalog, change, probe);
 }

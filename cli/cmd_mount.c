@@ -16,6 +16,7 @@
 #include "cli/cli.h"
 #include "cli/mount_options.h"
 #include "cli/passphrase.h"
+#include "fs/mount_catalog.h"
 #include "fs/mountpoint.h"
 #include "scrub/target.h"
 
@@ -168,8 +169,10 @@ static int serve(const struct mount_request *request, int ready_fd)
                                     .strict = options->fs.strict,
                                     .mount_point = request->point.text};
     int error = batcher_open(&batcher, &batching);
-    if (!error)
+    if (!error && !(error = mount_catalog_open(&serving.catalog, volume))) {
+        caching.observer = mount_catalog_observer(serving.catalog);
         error = cache_open(&cache, volume, batcher, &caching);
+    }
     if (!error)
         error = fs_mount(&fs, volume, batcher, cache, &serving);
     if (!error) {
@@ -182,6 +185,7 @@ static int serve(const struct mount_request *request, int ready_fd)
     int store_error = cache_close(cache);
     if (store_error)
         log_error("some digests of %s were not stored", volume->path);
+    mount_catalog_close(serving.catalog);
     batcher_close(batcher);
     volume_close(volume, !store_error);
     return error || store_error ? EXIT_ERROR : 0;

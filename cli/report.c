@@ -35,9 +35,10 @@ static const char *action_key_of(const struct plan *plan)
 }
 
 static const char *const claim_texts[CLAIM_SOURCES] = {
-    [CLAIM_EVIDENCE] = "a manifest that it was once scanned with",
+    [CLAIM_EVIDENCE] = "the manifest, tag or catalogue that it was once scanned with",
     [CLAIM_SHATAG] = "its cshatag tag",
     [CLAIM_DIGEST_XATTR] = "the digest in its attributes, such as user.sha1",
+    [CLAIM_CATALOG] = "its digest in the catalogue",
 };
 
 static const char *const skip_texts[] = {

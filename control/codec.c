@@ -46,10 +46,9 @@ static const unsigned statuses[] = {
 };
 
 static const unsigned claim_sources[] = {
-    [WIRE_CLAIM_NONE] = CLAIM_NONE,
-    [WIRE_CLAIM_EVIDENCE] = CLAIM_EVIDENCE,
-    [WIRE_CLAIM_SHATAG] = CLAIM_SHATAG,
-    [WIRE_CLAIM_DIGEST_XATTR] = CLAIM_DIGEST_XATTR,
+    [WIRE_CLAIM_NONE] = CLAIM_NONE,       [WIRE_CLAIM_EVIDENCE] = CLAIM_EVIDENCE,
+    [WIRE_CLAIM_SHATAG] = CLAIM_SHATAG,   [WIRE_CLAIM_DIGEST_XATTR] = CLAIM_DIGEST_XATTR,
+    [WIRE_CLAIM_CATALOG] = CLAIM_CATALOG,
 };
 
 _Static_assert(ARRAY_LENGTH(claim_sources) == CLAIM_SOURCES, "each source has a wire number");
@@ -172,8 +171,15 @@ void wire_encode_pass_request(struct wire_pass *wire, const struct pass_request 
         .request = {.goal = WIRE_NUMBER(goals, request->goal),
                     .flags = (request->cached ? WIRE_PASS_CACHED : 0) |
                              (request->keeps_evidence ? WIRE_PASS_KEEPS_EVIDENCE : 0) |
-                             (request->may_be_edited ? WIRE_PASS_MAY_BE_EDITED : 0),
+                             (request->may_be_edited ? WIRE_PASS_MAY_BE_EDITED : 0) |
+                             (request->trusts_headers ? WIRE_PASS_TRUSTS_HEADERS : 0) |
+                             (request->unattended ? WIRE_PASS_UNATTENDED : 0) |
+                             (request->reads_disk ? WIRE_PASS_READS_DISK : 0),
                     .algs = request->algs},
+        .bounds = {request->bounds.bytes_per_second,
+                   request->bounds.end_ns,
+                   request->bounds.size_below,
+                   {request->part.start, request->part.end}},
     };
     encode_digests(&wire->request.expected, &request->expected, request->expected_algs);
 }
@@ -197,6 +203,11 @@ int wire_decode_pass_request(const struct wire_pass *wire, struct pass_request *
         .keeps_evidence = from->flags & WIRE_PASS_KEEPS_EVIDENCE,
         .may_be_edited = from->flags & WIRE_PASS_MAY_BE_EDITED,
         .cached = from->flags & WIRE_PASS_CACHED,
+        .trusts_headers = from->flags & WIRE_PASS_TRUSTS_HEADERS,
+        .unattended = from->flags & WIRE_PASS_UNATTENDED,
+        .reads_disk = from->flags & WIRE_PASS_READS_DISK,
+        .bounds = {wire->bounds.bytes_per_second, wire->bounds.end_ns, wire->bounds.size_below},
+        .part = {wire->bounds.part.start, wire->bounds.part.end},
     };
     return decode_digests(&from->expected, &request->expected);
 }
@@ -213,10 +224,14 @@ void wire_encode_pass_result(struct wire_pass *wire, const struct pass_result *r
                             (result->record_damaged ? WIRE_RESULT_RECORD_DAMAGED : 0) |
                             (result->matches_record ? WIRE_RESULT_MATCHES_RECORD : 0) |
                             (result->healed ? WIRE_RESULT_HEALED : 0) |
-                            (result->repairable ? WIRE_RESULT_REPAIRABLE : 0),
+                            (result->repairable ? WIRE_RESULT_REPAIRABLE : 0) |
+                            (result->has_parity ? WIRE_RESULT_HAS_PARITY : 0),
                    .contradicts = WIRE_NUMBER(claim_sources, result->contradicts),
                    .size = result->size,
                    .bytes_read = result->bytes_read,
+                   .bytes_left = result->bytes_left,
+                   .mtime_seconds = result->mtime.tv_sec,
+                   .mtime_nanoseconds = result->mtime.tv_nsec,
                    .damage_count = damage->count},
     };
     encode_digests(&wire->result.digests, &result->digests, result->algs);
@@ -251,7 +266,8 @@ int wire_decode_pass_result(const struct wire_pass *wire, struct pass_result *re
         return error;
     if (from->status >= ARRAY_LENGTH(statuses) ||
         from->contradicts >= ARRAY_LENGTH(claim_sources) || (from->flags & ~WIRE_RESULT_FLAGS) ||
-        !io_is_zero(&wire->request, sizeof(wire->request)))
+        from->bytes_left > from->size || !io_is_zero(&wire->request, sizeof(wire->request)) ||
+        !io_is_zero(&wire->bounds, sizeof(wire->bounds)))
         return -EINVAL;
     *result = (struct pass_result){
         .status = statuses[from->status],
@@ -262,9 +278,12 @@ int wire_decode_pass_result(const struct wire_pass *wire, struct pass_result *re
         .record_damaged = from->flags & WIRE_RESULT_RECORD_DAMAGED,
         .healed = from->flags & WIRE_RESULT_HEALED,
         .repairable = from->flags & WIRE_RESULT_REPAIRABLE,
+        .has_parity = from->flags & WIRE_RESULT_HAS_PARITY,
         .algs = from->digests.algs & DIGEST_ALL,
         .size = from->size,
         .bytes_read = from->bytes_read,
+        .bytes_left = from->bytes_left,
+        .mtime = {from->mtime_seconds, from->mtime_nanoseconds},
     };
     error = decode_digests(&from->digests, &result->digests);
     return error ? error : decode_damage(from, &result->damage);

@@ -1,3 +1,4 @@
 control_dep = declare_dependency(
-  link_with: static_library('control', 'client.c', 'codec.c', dependencies: cache_dep),
+  link_with: static_library('control',
+    'catalog_access.c', 'client.c', 'codec.c', dependencies: cache_dep),
   dependencies: cache_dep)

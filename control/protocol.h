@@ -92,7 +92,10 @@ struct wire_digests {
 #define WIRE_PASS_CACHED 1U
 #define WIRE_PASS_KEEPS_EVIDENCE 2U /* ignored unless it comes from the file's owner or root */
 #define WIRE_PASS_MAY_BE_EDITED 4U
-#define WIRE_PASS_FLAGS 7U
+#define WIRE_PASS_TRUSTS_HEADERS 8U
+#define WIRE_PASS_UNATTENDED 16U
+#define WIRE_PASS_READS_DISK 32U
+#define WIRE_PASS_FLAGS 63U
 
 struct wire_pass_request {
     uint32_t goal;
@@ -108,13 +111,15 @@ struct wire_pass_request {
 #define WIRE_RESULT_MATCHES_RECORD 8U
 #define WIRE_RESULT_HEALED 16U
 #define WIRE_RESULT_REPAIRABLE 32U
-#define WIRE_RESULT_FLAGS 63U
+#define WIRE_RESULT_HAS_PARITY 64U
+#define WIRE_RESULT_FLAGS 127U
 
 enum wire_claim {
     WIRE_CLAIM_NONE = 0,
     WIRE_CLAIM_EVIDENCE = 1,
     WIRE_CLAIM_SHATAG = 2,
     WIRE_CLAIM_DIGEST_XATTR = 3,
+    WIRE_CLAIM_CATALOG = 4,
 };
 
 struct wire_range {
@@ -130,13 +135,22 @@ struct wire_pass_result {
     uint32_t damage_count;
     uint32_t contradicts;
     struct wire_range damage[WIRE_RANGES]; /* in rising order */
+    uint64_t bytes_left;
+    int64_t mtime_seconds, mtime_nanoseconds;
 };
 
-/* A request has only the first half, and a reply only the second. */
+/* As struct pass_bounds. Both ends have the same monotonic clock. */
+struct wire_pass_bounds {
+    uint64_t bytes_per_second, end_ns, size_below;
+    struct wire_range part;
+};
+
+/* A request has all but the result, and a reply only that. */
 struct wire_pass {
     struct wire_header header;
     struct wire_pass_request request;
     struct wire_pass_result result;
+    struct wire_pass_bounds bounds;
 };
 
 #define WIRE_REPAIR_DRY_RUN 1U
@@ -212,6 +226,21 @@ struct wire_parity {
     uint64_t gpu_bytes;
 };
 
+#define WIRE_CATALOG_FLUSH 1U     /* first commit all changes to names that have begun */
+#define WIRE_CATALOG_SEND_ROOT 2U /* send the backing root's descriptor to the socket */
+#define WIRE_CATALOG_FLAGS 3U
+#define WIRE_CATALOG_KEY_BYTES 64
+
+/* A request has only the first three fields, and a reply only the rest. */
+struct wire_catalog {
+    struct wire_header header;
+    uint32_t flags;
+    uint32_t socket; /* the five hex digits of a datagram socket's autobound name */
+    uint64_t root_device, root_number;
+    uint8_t key[WIRE_CATALOG_KEY_BYTES]; /* to the catalogue of an encrypted volume */
+    char path[WIRE_PATH_BYTES];          /* of the directory that was asked, from the root */
+};
+
 /* Holds any request, and then its reply. */
 union wire_message {
     struct wire_status status;
@@ -223,6 +252,7 @@ union wire_message {
     struct wire_config_get config_get;
     struct wire_config_set config_set;
     struct wire_parity parity;
+    struct wire_catalog catalog;
 };
 
 /* An ioctl's number holds its size, in only 13 bits on MIPS, PowerPC and SPARC. */
@@ -234,13 +264,14 @@ union wire_message {
 
 WIRE_ASSERT_SIZE(wire_status, 4416);
 WIRE_ASSERT_SIZE(wire_damaged, 4104);
-WIRE_ASSERT_SIZE(wire_pass, 3144);
+WIRE_ASSERT_SIZE(wire_pass, 3208);
 WIRE_ASSERT_SIZE(wire_repair_begin, 1056);
 WIRE_ASSERT_SIZE(wire_repair_feed, 8184);
 WIRE_ASSERT_SIZE(wire_repair_end, 32);
 WIRE_ASSERT_SIZE(wire_config_get, 1584);
 WIRE_ASSERT_SIZE(wire_config_set, 40);
 WIRE_ASSERT_SIZE(wire_parity, 40);
+WIRE_ASSERT_SIZE(wire_catalog, 4192);
 
 #define CONTROL_TYPE 0xe5
 
@@ -251,6 +282,7 @@ WIRE_ASSERT_SIZE(wire_parity, 40);
 #define CONTROL_CONFIG_GET _IOWR(CONTROL_TYPE, 7, struct wire_config_get)
 #define CONTROL_CONFIG_SET _IOW(CONTROL_TYPE, 8, struct wire_config_set)
 #define CONTROL_PARITY _IOWR(CONTROL_TYPE, 10, struct wire_parity)
+#define CONTROL_CATALOG _IOWR(CONTROL_TYPE, 11, struct wire_catalog)
 
 /* On a regular file. */
 #define CONTROL_PASS _IOWR(CONTROL_TYPE, 4, struct wire_pass)

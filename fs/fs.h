@@ -11,6 +11,7 @@ struct fs_options {
     bool read_only, strict, nolist;
     unsigned algs, block_shift; /* as given to the cache */
     unsigned max_read_bytes;    /* 0 for no limit */
+    struct mount_catalog *catalog;
     unsigned passed_count;
     const char *passed[FS_PASSED_MAX]; /* options that libfuse reads */
 };

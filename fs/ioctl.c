@@ -7,6 +7,7 @@
 #include "control/codec.h"
 #include "fs/caller.h"
 #include "fs/handle.h"
+#include "fs/mount_catalog.h"
 #include "fs/operations.h"
 #include "fs/page_cache.h"
 
@@ -252,6 +253,12 @@ static int dispatch(fuse_req_t req, struct handle *handle, unsigned command,
         return set_config(req, &message->config_set);
     case CONTROL_PARITY:
         return get_parity(req, &message->parity);
+    case CONTROL_CATALOG:
+        /* The catalogue names files in directories that others may not be able to read. */
+        return is_root_or_mounter(req)
+                   ? mount_catalog_answer(fs_of(req)->options.catalog, handle->target.inode.fd,
+                                          &message->catalog)
+                   : -EPERM;
     case CONTROL_PASS:
         return run_pass(req, handle, &message->pass);
     case CONTROL_REPAIR_BEGIN:

@@ -6,6 +6,7 @@
 #include "fs/caller.h"
 #include "fs/handle.h"
 #include "fs/metadata.h"
+#include "fs/mount_catalog.h"
 #include "fs/operations.h"
 
 /* What is to be made. */
@@ -223,8 +224,9 @@ static void note_unlinked(const struct target *target)
     }
 }
 
-static int remove_name(struct fs *fs, fuse_ino_t parent, const char *name, int flags)
+static int remove_name(fuse_req_t req, fuse_ino_t parent, const char *name, int flags)
 {
+    struct fs *fs = fs_of(req);
     struct target victim;
     struct dentry dentry;
     int error = open_dentry(&dentry, fs, parent, name, -ENOENT);
@@ -232,11 +234,15 @@ static int remove_name(struct fs *fs, fuse_ino_t parent, const char *name, int f
     if (error)
         return error;
     if (!(error = open_child(&victim, fs, &dentry))) {
+        struct name_change change = {CHANGE_REMOVED, &dentry, .uid = fuse_req_ctx(req)->uid};
+
+        mount_catalog_begin(fs->options.catalog, &change);
         pthread_rwlock_rdlock(&fs->nodes.rename_lock);
         error = io_result(unlinkat(dentry.parent_fd, name, flags));
         if (!error)
             nodes_move(&fs->nodes, victim.node, &dentry, NULL);
         pthread_rwlock_unlock(&fs->nodes.rename_lock);
+        mount_catalog_end(fs->options.catalog, &change, !error && S_ISREG(victim.node->type));
         if (!error)
             note_unlinked(&victim);
         target_close(&victim);
@@ -247,21 +253,32 @@ static int remove_name(struct fs *fs, fuse_ino_t parent, const char *name, int f
 
 void namei_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-    fuse_reply_err(req, -remove_name(fs_of(req), parent, name, 0));
+    fuse_reply_err(req, -remove_name(req, parent, name, 0));
 }
 
 void namei_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-    fuse_reply_err(req, -remove_name(fs_of(req), parent, name, AT_REMOVEDIR));
+    fuse_reply_err(req, -remove_name(req, parent, name, AT_REMOVEDIR));
 }
 
 /* other is what has the new name now, or NULL. */
-static int rename_nodes(const struct target *source, const struct target *other,
+static int rename_nodes(fuse_req_t req, const struct target *source, const struct target *other,
                         const struct dentry *from, const struct dentry *to, unsigned flags)
 {
     struct nodes *nodes = &source->fs->nodes;
     bool exchange = flags & RENAME_EXCHANGE;
+    struct name_change change = {
+        .kind = exchange ? CHANGE_EXCHANGED : CHANGE_RENAMED,
+        .old = from,
+        .now = to,
+        .moves_directory = S_ISDIR(source->node->type) || exchange,
+        .uid = fuse_req_ctx(req)->uid,
+    };
 
+    /* A symbolic link or a device that takes a file's name ends that file. */
+    if (!change.moves_directory && !S_ISREG(source->node->type))
+        change = (struct name_change){CHANGE_REMOVED, to, .uid = change.uid};
+    mount_catalog_begin(source->fs->options.catalog, &change);
     pthread_rwlock_rdlock(&nodes->rename_lock);
     int error = io_result(renameat2(from->parent_fd, from->name, to->parent_fd, to->name, flags));
     /* Between two links of one file, nothing happens. */
@@ -271,6 +288,7 @@ static int rename_nodes(const struct target *source, const struct target *other,
     if (moved)
         nodes_move(nodes, source->node, from, to);
     pthread_rwlock_unlock(&nodes->rename_lock);
+    mount_catalog_end(source->fs->options.catalog, &change, moved);
 
     if (moved)
         stat_overlay_reset(source->inode.key);
@@ -281,9 +299,10 @@ static int rename_nodes(const struct target *source, const struct target *other,
     return error;
 }
 
-static int rename_between(struct fs *fs, const struct dentry *from, const struct dentry *to,
+static int rename_between(fuse_req_t req, const struct dentry *from, const struct dentry *to,
                           unsigned flags)
 {
+    struct fs *fs = fs_of(req);
     struct target source, other;
     int error = open_child(&source, fs, from);
 
@@ -291,9 +310,9 @@ static int rename_between(struct fs *fs, const struct dentry *from, const struct
         return error;
     error = open_child(&other, fs, to);
     if (error == -ENOENT) {
-        error = rename_nodes(&source, NULL, from, to, flags);
+        error = rename_nodes(req, &source, NULL, from, to, flags);
     } else if (!error) {
-        error = rename_nodes(&source, &other, from, to, flags);
+        error = rename_nodes(req, &source, &other, from, to, flags);
         target_close(&other);
     }
     target_close(&source);
@@ -309,7 +328,7 @@ void namei_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_
 
     if (!error) {
         if (!(error = open_dentry(&to, fs, new_parent, new_name, -EPERM))) {
-            error = rename_between(fs, &from, &to, flags);
+            error = rename_between(req, &from, &to, flags);
             close_dentry(fs, &to);
         }
         close_dentry(fs, &from);

@@ -11,16 +11,23 @@ enum claim_source {
     CLAIM_EVIDENCE,     /* a list that the content was once found to differ from */
     CLAIM_SHATAG,       /* cshatag's tag, if it was made at the file's mtime */
     CLAIM_DIGEST_XATTR, /* user.ALG, as a copy made from a mount has it */
+    CLAIM_CATALOG,      /* the catalogue's row for its path, size and mtime; no attribute */
 };
 
-#define CLAIM_SOURCES 4
+#define CLAIM_SOURCES 5
 #define CLAIM_BIT(source) (1U << (source))
-#define CLAIM_ALL                                                                                  \
-    (CLAIM_BIT(CLAIM_EVIDENCE) | CLAIM_BIT(CLAIM_SHATAG) | CLAIM_BIT(CLAIM_DIGEST_XATTR))
+#define CLAIM_ALL (CLAIM_BIT(CLAIM_SOURCES) - CLAIM_BIT(CLAIM_EVIDENCE))
 
 struct claim {
     unsigned algs; /* 0 if there is none */
     struct digests digests;
+};
+
+/* What the catalogue says of a file. It holds only while the file has this size and mtime. */
+struct witness {
+    struct claim claim;
+    uint64_t size;
+    struct timespec mtime;
 };
 
 /* Tells one content from another, at one block size. */

@@ -1,0 +1,32 @@
+/*
+ * CONTROL_CATALOG, for both ends: how a command gets at the catalogue and the backing directory of
+ * a mount, which may hide them. The daemon answers only root and the user who mounted.
+ */
+#ifndef SUMFS_CONTROL_CATALOG_ACCESS_H
+#define SUMFS_CONTROL_CATALOG_ACCESS_H
+
+#include "base/map.h"
+#include "control/codec.h"
+
+struct catalog_access {
+    struct inode_key root; /* the backing directory */
+    char path[PATH_MAX];   /* of the directory that was asked, from the root */
+};
+
+/*
+ * For a command, with a directory in the mount. With flush, the daemon first commits what it has
+ * for the catalogue. secret, if not NULL, gets the keys to an encrypted volume's catalogue.
+ */
+int control_get_catalog(int fd, bool flush, struct catalog_access *access,
+                        struct file_secret *secret);
+
+/* Returns a descriptor of the backing directory, which has this path unless a mount hides it. */
+int control_open_backing(int fd, const char *path, struct inode_key root);
+
+/* For the daemon. The first returns as a decoder does. The second sends root_fd if that is asked.
+ */
+int wire_decode_catalog_query(const struct wire_catalog *wire, bool *flush);
+int wire_answer_catalog(struct wire_catalog *wire, int root_fd, const char *path,
+                        const struct file_secret *secret);
+
+#endif
