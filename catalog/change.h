@@ -46,6 +46,7 @@ enum parity_news {
 struct finding {
     enum status status; /* after the remedy */
     enum remedy remedy;
+    bool remedy_is_logged; /* by the daemon, for an earlier part, or under another name */
     enum check_depth depth;
     enum parity_news parity;
     unsigned algs; /* of the right content, if that is known */

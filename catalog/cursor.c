@@ -36,19 +36,14 @@ void cursor_open_due(struct cursor *cursor, struct catalog *catalog, const char 
 {
     /* A time in the future came from a wrong clock, and counts as never. */
     static const char choose[] =
-        "INSERT INTO due SELECT path FROM files AS file"
-        " WHERE " SQL_IN_SCOPE(
-            "path") " AND absent_ns = 0"
-                    "  AND (status IN ('corrupt', 'unreadable') OR (NOT ?3 AND"
-                    "   (verified_ns < ?2 OR verified_ns > ?4 OR resume_offset OR status = "
-                    "'unprotected')))"
-                    "  AND (links <= 1 OR path = (SELECT min(path) FROM files INDEXED BY "
-                    "linked_files"
-                    "   WHERE links > 1 AND inode = file.inode AND size = file.size"
-                    "    AND mtime_ns = file.mtime_ns AND absent_ns = 0 AND " SQL_IN_SCOPE(
-                        "path") "))"
-                                " ORDER BY resume_offset = 0, iif(visited_ns > ?4, 0, visited_ns), "
-                                "path";
+        "INSERT INTO due SELECT path FROM files AS file WHERE " PATH_IN_SCOPE
+        " AND absent_ns = 0 AND visited_ns NOT BETWEEN ?6 AND ?4"
+        " AND (status IN ('corrupt', 'unreadable') OR (NOT ?3 AND"
+        "  (verified_ns < ?2 OR verified_ns > ?4 OR resume_offset OR (?5 AND NOT parity))))"
+        " AND (links <= 1 OR path = (SELECT min(path) FROM files INDEXED BY linked_files"
+        "  WHERE links > 1 AND inode = file.inode AND size = file.size"
+        "   AND mtime_ns = file.mtime_ns AND absent_ns = 0 AND " PATH_IN_SCOPE "))"
+        " ORDER BY resume_offset = 0, iif(visited_ns > ?4, 0, visited_ns), path";
 
     cursor_open(cursor, catalog, scope, ROWS_DUE);
     sql_script(catalog, "DROP TABLE IF EXISTS temp.due; CREATE TEMP TABLE due (name TEXT)");

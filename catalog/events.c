@@ -45,7 +45,7 @@ static void choose_events(struct catalog *catalog, const char *scope, int64_t si
     sql_run(catalog,
             "INSERT OR IGNORE INTO chosen SELECT rowid, " EVENT_COLUMNS " FROM events"
             " WHERE rowid < ?3 AND time_ns >= ?2"
-            "  AND (" SQL_IN_SCOPE("path") " OR " SQL_IN_SCOPE("old_path") ")",
+            "  AND (" PATH_IN_SCOPE " OR " OLD_PATH_IN_SCOPE ")",
             SQL_TEXT(scope), SQL_INT(since_ns), SQL_INT(before_id));
 }
 

@@ -148,13 +148,27 @@ static void take_finding(struct catalog *catalog, struct catalog_row *row,
 
     if (event && !(was_missing && finding->remedy))
         change_add_event(catalog, change, event, row);
-    if (finding->remedy)
+    if (finding->remedy && !finding->remedy_is_logged)
         change_add_event(catalog, change, remedy_events[finding->remedy], row);
     row->stale = finding->status == STATUS_NEW;
     if (finding->depth == DEPTH_DISK) {
         row->visited_ns = clock_wall_ns();
         row->resume.offset = 0;
     }
+}
+
+/* A new name knows nothing yet, and must not talk the others out of their damage. */
+static void learn_from_other_links(struct catalog *catalog, const struct catalog_row *row)
+{
+    sql_run(catalog,
+            "UPDATE files AS this SET verified_ns = max(this.verified_ns, other.verified_ns),"
+            "  status = iif(other.status IN ('corrupt', 'unreadable') AND this.visited_ns = 0,"
+            "   other.status, this.status), visited_ns = max(this.visited_ns, other.visited_ns),"
+            "  damaged_ns = max(this.damaged_ns, other.damaged_ns)"
+            " FROM (SELECT * FROM files INDEXED BY linked_files WHERE links > 1 AND inode = ?2"
+            "  AND path != ?1 AND absent_ns = 0 AND status != 'new') AS other"
+            " WHERE this.path = ?1 AND other.size = this.size AND other.mtime_ns = this.mtime_ns",
+            SQL_TEXT(row->path), SQL_INT(row->stat.inode));
 }
 
 /* A file's other names share what is known of its content, unless they await their own check. */
@@ -222,7 +236,7 @@ void findings_apply(struct catalog *catalog, const struct change *change, const 
     if (!load_or_begin(catalog, change, probe, &row))
         return;
 
-    bool was_missing = row.missing;
+    bool was_missing = row.missing, was_new = row.status == STATUS_NEW;
     take_stat(&row, &change->stat);
     if (was_missing && !(change->kind == CHANGE_CHECKED && change->finding.remedy))
         change_add_event(catalog, change, "added", &row);
@@ -231,6 +245,9 @@ void findings_apply(struct catalog *catalog, const struct change *change, const 
     if (change->kind == CHANGE_PROGRESS && row_describes(&row, &change->stat))
         row.resume = change->resume;
     row_store(catalog, &row);
-    if (row.stat.links > 1 && change->kind != CHANGE_FOUND && row.status != STATUS_NEW)
-        update_other_links(catalog, &row);
+    if (row.stat.links <= 1 || change->kind == CHANGE_FOUND || row.status == STATUS_NEW)
+        return;
+    if (was_new)
+        learn_from_other_links(catalog, &row);
+    update_other_links(catalog, &row);
 }

@@ -9,6 +9,7 @@
 #define DAY_NS (86400 * (int64_t)SECOND_NS)
 
 const unsigned age_days[AGE_OLDER] = {1, 7, 30, 90, 365};
+const char *const age_names[AGES] = {"1d", "7d", "30d", "90d", "365d", "older", "never"};
 
 struct measurement {
     struct catalog *catalog;
@@ -117,11 +118,10 @@ static void count_files(struct catalog *catalog, const char *scope,
                         const struct visibility *visibility, struct health *health)
 {
     struct measurement measurement = {catalog, health, clock_wall_ns(), {0}};
-    sqlite3_stmt *row =
-        sql_query(catalog,
-                  "SELECT path, size, mtime_ns, status, missing, parity,"
-                  " verified_ns, inode, links FROM files WHERE " SQL_IN_SCOPE("path"),
-                  SQL_TEXT(scope));
+    sqlite3_stmt *row = sql_query(catalog,
+                                  "SELECT path, size, mtime_ns, status, missing, parity,"
+                                  " verified_ns, inode, links FROM files WHERE " PATH_IN_SCOPE,
+                                  SQL_TEXT(scope));
 
     *health = (struct health){.oldest_verified_ns = measurement.now_ns};
     while (sql_next(catalog, row)) {
@@ -141,8 +141,7 @@ void health_measure(struct catalog *catalog, const char *scope, const struct vis
     count_files(catalog, scope, visibility, health);
 
     sqlite3_stmt *event = sql_query(
-        catalog,
-        "SELECT path, time_ns FROM events WHERE event = 'healed' AND " SQL_IN_SCOPE("path"),
+        catalog, "SELECT path, time_ns FROM events WHERE event = 'healed' AND " PATH_IN_SCOPE,
         SQL_TEXT(scope));
     while (sql_next(catalog, event)) {
         if (!is_visible(visibility, event))

@@ -23,6 +23,9 @@ enum age {
 /* The upper ends of the ages before AGE_OLDER. */
 extern const unsigned age_days[AGE_OLDER];
 
+/* For JSON keys and labels. */
+extern const char *const age_names[AGES];
+
 /* A file with several names counts once. A missing one counts only as missing. */
 struct health {
     struct tally all, with_parity, by_age[AGES];

@@ -68,12 +68,12 @@ void losses_settle(struct catalog *catalog, const struct change *change)
     apply_moves(catalog, change);
     sql_run(catalog,
             INSERT_EVENTS " SELECT ?2, 'missing', path, NULL, algorithm, digest, ?3, ?4 FROM files"
-                          " WHERE absent_ns > 0 AND NOT missing AND " SQL_IN_SCOPE("path"),
+                          " WHERE absent_ns > 0 AND NOT missing AND " PATH_IN_SCOPE,
             SQL_TEXT(change->path), SQL_INT(clock_wall_ns()), SQL_TEXT(change->actor.command),
             SQL_INT(change->actor.uid));
     sql_run(catalog,
             "UPDATE files SET missing = true"
-            " WHERE absent_ns > 0 AND NOT missing AND " SQL_IN_SCOPE("path"),
+            " WHERE absent_ns > 0 AND NOT missing AND " PATH_IN_SCOPE,
             SQL_TEXT(change->path));
 }
 

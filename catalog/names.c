@@ -22,8 +22,7 @@ void names_remove(struct catalog *catalog, const struct change *change)
  */
 static void drop_rows_added_meanwhile(struct catalog *catalog, const char *scope, int64_t began_ns)
 {
-    sql_run(catalog,
-            "DELETE FROM files WHERE " SQL_IN_SCOPE("path") " AND added_ns BETWEEN ?2 AND ?3",
+    sql_run(catalog, "DELETE FROM files WHERE " PATH_IN_SCOPE " AND added_ns BETWEEN ?2 AND ?3",
             SQL_TEXT(scope), SQL_INT(began_ns), SQL_INT(clock_wall_ns()));
 }
 
@@ -34,7 +33,7 @@ static bool move_rows(struct catalog *catalog, const char *from, const char *to)
             "UPDATE OR REPLACE files SET path = ?2 || substr(CAST(path AS BLOB), ?3 + 1),"
             "  mount_bytes = iif(mount_bytes >= ?3, mount_bytes - ?3 + ?4, mount_bytes),"
             "  absent_ns = iif(missing, absent_ns, 0)"
-            " WHERE " SQL_IN_SCOPE("path"),
+            " WHERE " PATH_IN_SCOPE,
             SQL_TEXT(from), SQL_TEXT(to), SQL_INT(strlen(from)), SQL_INT(strlen(to)));
     return !catalog->error && sqlite3_changes(catalog->db) > 0;
 }

@@ -30,9 +30,8 @@ static const char *const steps[] = {
 static const char every_column[] =
     "SELECT f.path, size, mtime_ns, status, missing, stale, parity, verified_ns, inode, links,"
     " mount_bytes, absent_ns, f.algorithm, f.digest, added_ns, visited_ns, damaged_ns,"
-    " resume_offset,"
-    " resume_ns, resume_status, time_ns, event, e.path, old_path, e.algorithm, e.digest, command,"
-    " uid, s.path, started_ns, ended_ns, files, bytes, completed"
+    " resume_offset, resume_ns, resume_status, time_ns, event, e.path, old_path, e.algorithm,"
+    " e.digest, command, uid, s.path, started_ns, ended_ns, files, bytes, completed"
     " FROM files f, events e, scrubs s LIMIT 0";
 
 static int64_t version_of(struct catalog *catalog)

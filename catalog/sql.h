@@ -44,6 +44,8 @@ struct sql_value {
 #define SQL_IN_SCOPE(path)                                                                         \
     "(" path " >= ?1 AND " path " < iif(?1 = '', x'', ?1 || '0') AND (?1 = '' OR " path            \
     " = ?1 OR " path " > ?1 || '/'))"
+#define PATH_IN_SCOPE SQL_IN_SCOPE("path")
+#define OLD_PATH_IN_SCOPE SQL_IN_SCOPE("old_path")
 
 /* text is a constant: its address finds the prepared statement again. */
 sqlite3_stmt *sql_bind(struct catalog *catalog, const char *text, const struct sql_value *values,

@@ -7,7 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "store/config.h"
 
 int cli_help(const struct command *command)
@@ -63,4 +65,19 @@ unsigned cli_parse_algs(const char *text)
     struct config_change change = {0};
 
     return config_parse_value(&change, CONFIG_HASH, text) ? config_algs(&change.values) : 0;
+}
+
+bool cli_parse_duration(const char *text, uint64_t *ns)
+{
+    static const char units[] = "smhd";
+    static const uint64_t seconds[] = {1, 60, 3600, 86400};
+    uint64_t count;
+
+    if (!text_decimal(&text, &count) || strlen(text) != 1 || !strchr(units, *text))
+        return false;
+
+    uint64_t unit_ns = seconds[strchr(units, *text) - units] * SECOND_NS;
+    *ns = count * unit_ns;
+    /* Over a century, and with room to add a time of day to it. */
+    return count <= INT64_MAX / 2 / unit_ns;
 }

@@ -3,6 +3,7 @@
 #define SUMFS_CLI_CLI_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 enum {
     EXIT_DAMAGE = 1,
@@ -20,7 +21,7 @@ struct command {
 
 extern const struct command command_mount, command_unmount, command_status, command_scan,
     command_verify, command_manifest, command_repair, command_accept, command_forget, command_init,
-    command_passwd, command_config;
+    command_passwd, command_config, command_scrub, command_health, command_diff, command_log;
 
 /* Prints the command's help, and returns 0. */
 int cli_help(const struct command *command);
@@ -37,5 +38,8 @@ bool cli_is_mount_helper(void);
 
 /* Reads ALG[:ALG...] of strong algorithms. Returns the set, or 0 if that is not what it is. */
 unsigned cli_parse_algs(const char *text);
+
+#define CLI_DURATION_USAGE "a duration such as 90s, 30m, 4h or 7d"
+bool cli_parse_duration(const char *text, uint64_t *ns);
 
 #endif

@@ -7,8 +7,8 @@ static int run(int argc, char **argv)
 
 const struct command command_accept = {
     .name = "accept",
-    .usage = "FILE... [OPTION...]",
-    .summary = "Take a file's present content as right",
+    .usage = "PATH... [OPTION...]",
+    .summary = "Take a file's present content as right, or a missing file as lost",
     .options = TREE_RECORDING_HELP TREE_CHOICES_HELP TREE_READING_HELP TREE_OPTIONS_HELP,
     .run = run,
 };

@@ -81,7 +81,7 @@ static bool is_empty_and_in_no_volume(const char *path)
         entry = readdir(directory);
     while (entry && (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0));
 
-    bool located = !entry && scrub_locate(dirfd(directory), &location) == 0;
+    bool located = !entry && scrub_locate(dirfd(directory), false, &location) == 0;
     if (located)
         io_close(location.fd);
     closedir(directory);

@@ -7,11 +7,13 @@ static int run(int argc, char **argv)
 
 const struct command command_repair = {
     .name = "repair",
-    .usage = "PATH... [--dry-run] [OPTION...]\nPATH --from COPY [--dry-run] [OPTION...]\n"
-             "DIR --from COPY --manifest FILE [OPTION...]",
+    .usage =
+        "PATH... [--dry-run] [OPTION...]\nPATH --from COPY [--missing] [--dry-run] [OPTION...]\n"
+        "DIR --from COPY --manifest FILE [OPTION...]",
     .summary = "Repair damaged blocks from parity, or from a second copy",
     .options =
         "  --from COPY        a copy of the file or tree, for what parity lacks; it is only read\n"
+        "  --missing          also restore the files that are gone from the copy\n"
         "  --dry-run          say what would be repaired, and change nothing\n" TREE_MANIFEST_HELP
             TREE_CHOICES_HELP TREE_READING_HELP TREE_OPTIONS_HELP,
     .run = run,

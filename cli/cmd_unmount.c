@@ -11,6 +11,7 @@
 #include "base/util.h"
 #include "cli/cli.h"
 #include "cli/progress.h"
+#include "cli/units.h"
 #include "fs/mountpoint.h"
 
 /*
@@ -111,8 +112,7 @@ static void finish_parity(int fd, const struct control_status *status)
          most_files = parity.left.files) {
         if (clock_now_ns() >= due_ns) {
             fprintf(stderr, "sumfs: finishing parity: %" PRIu64 " %s, %s left%s", parity.left.files,
-                    parity.left.files == 1 ? "file" : "files",
-                    progress_size(parity.left.bytes).text,
+                    parity.left.files == 1 ? "file" : "files", units_size(parity.left.bytes).text,
                     terminal ? PROGRESS_ERASE_TO_END "\r" : "\n");
             due_ns = clock_now_ns() + (terminal ? 0 : PROGRESS_LINE_PERIOD_NS);
             shown = true;

@@ -12,7 +12,7 @@ int config_source_find(struct config_source *source, const char *path)
     int error = resolve_path(&resolver, path, true, &resolved);
 
     if (!error)
-        error = scrub_locate(resolved.folder->fd, &source->location);
+        error = scrub_locate(resolved.folder->fd, false, &source->location);
     source->named_directory = !*resolved.name;
     folder_drop(resolved.folder);
     resolver_clear(&resolver);

@@ -14,27 +14,44 @@
 #include "cli/cli.h"
 #include "cli/cmd_mount.h"
 
-static const struct command *const commands[] = {
-    &command_mount,  &command_unmount,  &command_status, &command_scan,
-    &command_verify, &command_manifest, &command_repair, &command_accept,
-    &command_forget, &command_init,     &command_passwd, &command_config,
-};
-
 /*
- * The commands after this many are newer than release 1, to which their names were directories to
- * mount. They still are, where the mount point is one that no such command has any use for.
+ * To release 1, the names of later commands were directories to mount. They still are, where the
+ * mount point is one that no such command has any use for.
  */
-#define RELEASE_1_COMMANDS 11
+static const struct {
+    const struct command *command;
+    bool in_release_1;
+    const char *heading; /* in the help, of the group that begins here */
+} commands[] = {
+    {&command_config, false, "Keep files safe"},
+    {&command_scrub, false, NULL},
+    {&command_health, false, NULL},
+    {&command_repair, true, NULL},
+    {&command_mount, true, "Mount"},
+    {&command_unmount, true, NULL},
+    {&command_status, true, NULL},
+    {&command_diff, false, "See what has happened"},
+    {&command_log, false, NULL},
+    {&command_scan, true, "Record and check by hand"},
+    {&command_verify, true, NULL},
+    {&command_manifest, true, NULL},
+    {&command_accept, true, NULL},
+    {&command_forget, true, NULL},
+    {&command_init, true, "Encrypt"},
+    {&command_passwd, true, NULL},
+};
 
 static int print_help(void)
 {
     puts("Usage: sumfs [mount] BACKING MOUNTPOINT [-f] [-o OPT,...]\n"
          "       sumfs COMMAND [ARGUMENT...]\n"
          "       sumfs --help | --version\n\n"
-         "Mounts an ordinary directory, and keeps checksums for every file in it.\n\n"
-         "Commands:");
-    for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
-        printf("  %-9s %s\n", commands[i]->name, commands[i]->summary);
+         "Mounts an ordinary directory, and keeps checksums for every file in it.");
+    for (size_t i = 0; i < ARRAY_LENGTH(commands); i++) {
+        if (commands[i].heading)
+            printf("\n%s:\n", commands[i].heading);
+        printf("  %-9s %s\n", commands[i].command->name, commands[i].command->summary);
+    }
     puts("\nSee 'sumfs COMMAND --help' for a command's options, and sumfs(1) for the rest.");
     return 0;
 }
@@ -72,10 +89,10 @@ static int dispatch(int argc, char **argv)
         return 0;
     }
     for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
-        if (strcmp(argv[1], commands[i]->name) == 0)
-            return i >= RELEASE_1_COMMANDS && mount_is_meant(argc, argv)
+        if (strcmp(argv[1], commands[i].command->name) == 0)
+            return !commands[i].in_release_1 && mount_is_meant(argc, argv)
                        ? command_mount.run(argc, argv)
-                       : commands[i]->run(argc - 1, argv + 1);
+                       : commands[i].command->run(argc - 1, argv + 1);
     if (argc == 2 && argv[1][0] != '-' && access(argv[1], F_OK) < 0 && errno == ENOENT) {
         log_error("'%s' is neither a command nor a directory; see 'sumfs --help'", argv[1]);
         return EXIT_ERROR;

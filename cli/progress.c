@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
+#include "cli/units.h"
 #include "scrub/size_estimate.h"
 
 #define REDRAW_NS (200 * MILLISECOND_NS)
@@ -22,19 +23,6 @@ struct progress {
     /* The last moment with nothing done, so that typing a passphrase does not lower the rate. */
     uint64_t start_ns;
 };
-
-struct size_text progress_size(uint64_t bytes)
-{
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    double value = (double)bytes;
-    struct size_text size;
-    int unit = 0;
-
-    for (; value >= 1024; unit++)
-        value /= 1024;
-    snprintf(size.text, sizeof(size.text), "%.*f %s", unit > 0, value, units[unit]);
-    return size;
-}
 
 static void format_outlook(char *text, size_t capacity, uint64_t done, uint64_t total, double rate)
 {
@@ -62,8 +50,8 @@ static void draw(struct progress *progress)
     if (totals.bytes_done && size_estimate_total(progress->estimate, &total_bytes))
         format_outlook(outlook, sizeof(outlook), totals.bytes_done, total_bytes, rate);
     snprintf(line, sizeof(line), "%" PRIu64 " files, %s, %s/s%s", totals.files,
-             progress_size(totals.bytes_done).text,
-             progress_size(rate < 1e18 ? (uint64_t)rate : 0).text, outlook);
+             units_size(totals.bytes_done).text, units_size(rate < 1e18 ? (uint64_t)rate : 0).text,
+             outlook);
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     flockfile(stderr);
     /* A line that wrapped could not be drawn over. */

@@ -16,10 +16,4 @@ void progress_stop(struct progress *progress);
 void progress_lock_and_hide(struct progress *progress);
 void progress_unlock(struct progress *progress);
 
-/* As "1.5 GiB". */
-struct size_text {
-    char text[16];
-};
-struct size_text progress_size(uint64_t bytes);
-
 #endif

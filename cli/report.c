@@ -9,6 +9,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/json.h"
+#include "cli/reasons.h"
+#include "cli/units.h"
 #include "manifest/manifest.h"
 #include "scrub/interrupt.h"
 
@@ -17,6 +19,7 @@ static const char *action_of(const struct plan *plan)
 {
     switch (plan->task) {
     case TASK_SCAN:
+    case TASK_SCRUB:
         return "recorded";
     case TASK_REPAIR:
         return plan->dry_run ? "would repair" : "repaired";
@@ -41,50 +44,10 @@ static const char *const claim_texts[CLAIM_SOURCES] = {
     [CLAIM_CATALOG] = "its digest in the catalogue",
 };
 
-static const char *const skip_texts[] = {
-    [SKIP_VANISHED] = "it has vanished",
-    [SKIP_BUSY] = "it was being written",
-    [SKIP_OWN_FILE] = "it is the list itself",
-    [SKIP_MOUNT_POINT] = "it is a mount point, which --cross-mounts enters",
-    [SKIP_BEHIND_MOUNT_POINT] = "it lies behind a mount point, which --cross-mounts enters",
-    [SKIP_LOOP] = "it leads back to a directory above it",
-    [SKIP_OUTSIDE_VOLUME] = "what is mounted there is no part of this volume",
-    [SKIP_READ_ONLY] = "it is read-only",
-};
-
-static const char *error_text(int error)
-{
-    switch (error) {
-    case -EBUSY:
-        return "it was being written; try again";
-    case RESULT_NOT_REGULAR:
-        return "not a regular file";
-    case RESULT_MOUNT_POINT:
-        return skip_texts[SKIP_MOUNT_POINT];
-    case RESULT_OUTSIDE_VOLUME:
-        return skip_texts[SKIP_OUTSIDE_VOLUME];
-    default:
-        return file_strerror(error);
-    }
-}
-
 /* The algorithm of a manifest's line for this file, or -1 if it gets none. */
 static int listed_alg(const struct plan *plan, const struct file_result *result)
 {
     return plan->task == TASK_LIST ? ffs((int)(plan->algs & result->algs)) - 1 : -1;
-}
-
-static json_t *json_hex(const char *path)
-{
-    size_t length = strlen(path);
-    char *hex = malloc(2 * length + 1);
-
-    if (hex)
-        text_hex(hex, (const uint8_t *)path, length);
-
-    json_t *value = json_string(hex);
-    free(hex);
-    return value;
 }
 
 static void print_json(const struct plan *plan, const char *path, const struct file_result *result)
@@ -98,19 +61,19 @@ static void print_json(const struct plan *plan, const char *path, const struct f
         json_array_append_new(ranges, json_pack("[II]", (json_int_t)damage->at[i].start,
                                                 (json_int_t)(damage->at[i].end - 1)));
 
-    json_t *line =
-        json_pack("{so ss so}", "path", json_name(path), "status",
-                  result->error ? "error" : status_name(result->status), "ranges", ranges);
-    if (!text_is_utf8(path))
-        json_object_set_new(line, "path_hex", json_hex(path));
+    json_t *line = json_object();
+    json_set_name(line, "path", path);
+    json_object_set_new(line, "status",
+                        json_string(result->error ? "error" : status_name(result->status)));
+    json_object_set_new(line, "ranges", ranges);
     if (result->error)
-        json_object_set_new(line, "error", json_string(error_text(result->error)));
+        json_object_set_new(line, "error", json_string(reason_of_error(result->error)));
     if (result->altered && action_of(plan))
         json_object_set_new(line, action_key_of(plan), json_true());
     if (result->record_damaged)
         json_object_set_new(line, "record_damaged", json_true());
-    if ((plan->task == TASK_VERIFY || plan->task == TASK_REPAIR) && !result->error &&
-        (result->status == STATUS_CORRUPT || result->status == STATUS_UNREADABLE))
+    if ((plan->task == TASK_VERIFY || plan->task == TASK_REPAIR || plan->no_heal) &&
+        !result->error && (result->status == STATUS_CORRUPT || result->status == STATUS_UNREADABLE))
         json_object_set_new(line, "repairable", json_boolean(result->repairable));
     if (alg >= 0) {
         digest_hex(&result->digests, alg, hex);
@@ -119,11 +82,12 @@ static void print_json(const struct plan *plan, const char *path, const struct f
     json_print_line(line);
 }
 
-/* A terminal also gets the control bytes escaped that sha1sum lets through. */
+/* A terminal, and a scrub's log, also get the control bytes escaped that sha1sum lets through. */
 static void print_line(struct report *report, const char *before, const char *path,
                        const char *after)
 {
-    char *name = text_escape(path, report->terminal ? TEXT_NAME : TEXT_CHECKSUM);
+    bool strict = report->terminal || report->options->plan.task == TASK_SCRUB;
+    char *name = text_escape(path, strict ? TEXT_NAME : TEXT_CHECKSUM);
 
     if (name)
         printf("%s %s%s%s\n", before, name, *after ? " " : "", after);
@@ -176,17 +140,18 @@ static void explain(const struct plan *plan, const char *path, const struct file
                     result->altered && !plan->dry_run ? "was damaged, and is replaced"
                                                       : "is damaged");
     if (result->error)
-        log_error("%s: %s", path, error_text(result->error));
+        log_error("%s: %s", path, reason_of_error(result->error));
     else if (result->differs && plan->task == TASK_SCAN)
         log_warning("%s differs from the manifest, and was left as it is%s", path,
                     result->newer_than_list
                         ? "; it is newer than the manifest, so it may have been edited"
                         : "");
-    else if (result->contradicts && (plan->task == TASK_SCAN || plan->task == TASK_VERIFY))
+    else if (result->contradicts &&
+             (plan->task == TASK_SCAN || plan->task == TASK_VERIFY || plan->task == TASK_SCRUB))
         log_warning("%s differs from %s. If it is damaged, run `sumfs repair`; if it was edited, "
                     "or that digest is wrong, `sumfs accept`",
                     path, claim_texts[result->contradicts]);
-    else if (result->repairable && plan->task == TASK_VERIFY)
+    else if (result->repairable && (plan->task == TASK_VERIFY || plan->no_heal))
         log_notice("%s can be healed from its parity: run `sumfs repair`", path);
     else if (result->ambiguous)
         log_warning("the listed name '%s' is ambiguous: no file is spelled so, and other spellings "
@@ -196,7 +161,8 @@ static void explain(const struct plan *plan, const char *path, const struct file
         log_warning("%s was not recorded, since it may be the missing '%s' under another spelling; "
                     "rename it, or correct the list",
                     path, result->resembles);
-    else if (result->status == STATUS_MISSING && strchr(" \t", path[strlen(path) - 1]))
+    else if (result->status == STATUS_MISSING && plan->list &&
+             strchr(" \t", path[strlen(path) - 1]))
         log_warning("the listed name '%s' ends in a blank, which counts as part of it", path);
     else if (plan->task == TASK_ACCEPT && !result->altered)
         log_error("%s cannot be accepted, since parts cannot be read; repair or overwrite it, or "
@@ -216,7 +182,8 @@ static void explain_skip(const struct plan *plan, const char *path, enum skip_re
 
     /* Nobody expects `sumfs manifest . >SUMS` to list SUMS. */
     if (reason != SKIP_OWN_FILE || plan->task != TASK_LIST)
-        log_line(routine ? LOG_NOTICE : LOG_WARNING, "skipped %s: %s", path, skip_texts[reason]);
+        log_line(routine ? LOG_NOTICE : LOG_WARNING, "skipped %s: %s", path,
+                 reason_of_skip(reason));
 }
 
 void report_result(void *context, const char *path, const struct file_result *result)
@@ -237,33 +204,30 @@ void report_result(void *context, const char *path, const struct file_result *re
     progress_unlock(report->progress);
 }
 
-static void set_count(json_t *object, const char *key, uint64_t count)
-{
-    json_object_set_new(object, key, json_integer((json_int_t)count));
-}
-
 static void print_json_summary(const struct plan *plan, const struct totals *totals, int exit_code)
 {
     json_t *summary = json_object();
 
-    set_count(summary, "files", totals->files);
+    json_set_count(summary, "files", totals->files);
     for (int status = 0; status < STATUSES; status++)
-        set_count(summary, status_name(status), totals->statuses[status]);
+        json_set_count(summary, status_name(status), totals->statuses[status]);
     if (action_of(plan))
-        set_count(summary, action_key_of(plan), totals->altered);
+        json_set_count(summary, action_key_of(plan), totals->altered);
     if (plan->task == TASK_SCAN || plan->task == TASK_LIST)
-        set_count(summary, "not_read", totals->not_read);
-    set_count(summary, "skipped", totals->skipped);
-    set_count(summary, "errors", totals->errors);
+        json_set_count(summary, "not_read", totals->not_read);
+    json_set_count(summary, "skipped", totals->skipped);
+    json_set_count(summary, "errors", totals->errors);
     if (plan->list)
-        set_count(summary, "bad_lines", manifest_index_bad_lines(plan->list));
-    set_count(summary, "bytes_read", totals->bytes_read);
-    set_count(summary, "gpu_bytes", totals->work.gpu_bytes);
-    set_count(summary, "gpu_parity_bytes", totals->work.gpu_parity_bytes);
-    set_count(summary, "cpu_bytes", totals->work.cpu_bytes);
+        json_set_count(summary, "bad_lines", manifest_index_bad_lines(plan->list));
+    json_set_count(summary, "bytes_read", totals->bytes_read);
+    json_set_count(summary, "gpu_bytes", totals->work.gpu_bytes);
+    json_set_count(summary, "gpu_parity_bytes", totals->work.gpu_parity_bytes);
+    json_set_count(summary, "cpu_bytes", totals->work.cpu_bytes);
     json_object_set_new(summary, "backend", json_string(backend_name(totals->work.backend)));
+    if (plan->task == TASK_SCRUB)
+        json_object_set_new(summary, "more", json_boolean(totals->ran_out));
     json_object_set_new(summary, "interrupted", json_boolean(interrupt_signal()));
-    set_count(summary, "exit", (uint64_t)exit_code);
+    json_set_count(summary, "exit", (uint64_t)exit_code);
     json_print_line(json_pack("{so}", "summary", summary));
 }
 
@@ -286,8 +250,10 @@ static void print_text_summary(const struct plan *plan, const struct totals *tot
     print_count(totals->skipped, "skipped");
     print_count(totals->errors, totals->errors == 1 ? "error" : "errors");
     if (plan->task != TASK_FORGET)
-        printf("; %s read", progress_size(totals->bytes_read).text);
-    puts(interrupt_signal() ? "; interrupted" : "");
+        printf("; %s read", units_size(totals->bytes_read).text);
+    puts(interrupt_signal() ? "; interrupted"
+         : totals->ran_out  ? "; the next scrub goes on from here"
+                            : "");
 }
 
 void report_summary(const struct report *report, const struct totals *totals, int exit_code)

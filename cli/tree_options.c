@@ -28,6 +28,7 @@
 
 enum {
     OPTION_BACKEND = 256,
+    OPTION_BYTES,
     OPTION_CACHED,
     OPTION_CHANGED,
     OPTION_CROSS_MOUNTS,
@@ -38,11 +39,17 @@ enum {
     OPTION_HASH,
     OPTION_IGNORE_MISSING,
     OPTION_JSON,
+    OPTION_KNOWN_BAD,
+    OPTION_LIMIT,
     OPTION_MANIFEST,
+    OPTION_MISSING,
+    OPTION_NO_HEAL,
+    OPTION_OLDER_THAN,
     OPTION_PASSFILE,
     OPTION_QUICK,
     OPTION_STATUS,
     OPTION_STRICT,
+    OPTION_TIME,
 };
 
 static const struct {
@@ -50,24 +57,31 @@ static const struct {
     unsigned tasks;
 } known[] = {
     {{"backend", required_argument, NULL, OPTION_BACKEND}, FOR_ALL},
+    {{"bytes", required_argument, NULL, OPTION_BYTES}, FOR(TASK_SCRUB)},
     {{"cached", no_argument, NULL, OPTION_CACHED}, FOR(TASK_SCAN) | FOR(TASK_VERIFY)},
     {{"changed", no_argument, NULL, OPTION_CHANGED}, FOR(TASK_SCAN)},
     {{"cross-mounts", no_argument, NULL, OPTION_CROSS_MOUNTS}, FOR_ALL},
     {{"dry-run", no_argument, NULL, OPTION_DRY_RUN}, FOR(TASK_REPAIR)},
     {{"exclude", required_argument, NULL, OPTION_EXCLUDE}, FOR_CHOOSERS},
-    {{"files-from", required_argument, NULL, OPTION_FILES_FROM}, FOR_CHOOSERS},
+    {{"files-from", required_argument, NULL, OPTION_FILES_FROM}, FOR_CHOOSERS & ~FOR(TASK_SCRUB)},
     {{"from", required_argument, NULL, OPTION_FROM}, FOR(TASK_REPAIR)},
     {{"hash", required_argument, NULL, OPTION_HASH}, FOR_ALL},
     {{"help", no_argument, NULL, 'h'}, FOR_ALL},
     {{"ignore-missing", no_argument, NULL, OPTION_IGNORE_MISSING}, FOR_LIST_READERS},
     {{"jobs", required_argument, NULL, 'j'}, FOR_ALL},
     {{"json", no_argument, NULL, OPTION_JSON}, FOR_ALL},
+    {{"known-bad", no_argument, NULL, OPTION_KNOWN_BAD}, FOR(TASK_SCRUB)},
+    {{"limit", required_argument, NULL, OPTION_LIMIT}, FOR(TASK_SCRUB)},
     {{"manifest", required_argument, NULL, OPTION_MANIFEST}, FOR_LIST_READERS},
+    {{"missing", no_argument, NULL, OPTION_MISSING}, FOR(TASK_REPAIR)},
+    {{"no-heal", no_argument, NULL, OPTION_NO_HEAL}, FOR(TASK_SCRUB)},
+    {{"older-than", required_argument, NULL, OPTION_OLDER_THAN}, FOR(TASK_SCRUB)},
     {{"passfile", required_argument, NULL, OPTION_PASSFILE}, FOR_ALL},
     {{"quick", no_argument, NULL, OPTION_QUICK}, FOR(TASK_VERIFY)},
     {{"quiet", no_argument, NULL, 'q'}, FOR_ALL},
     {{"status", no_argument, NULL, OPTION_STATUS}, FOR_LIST_READERS},
     {{"strict", no_argument, NULL, OPTION_STRICT}, FOR_LIST_READERS},
+    {{"time", required_argument, NULL, OPTION_TIME}, FOR(TASK_SCRUB)},
 };
 
 static unsigned count_cores(void)
@@ -83,7 +97,8 @@ static unsigned count_cores(void)
 static void choose_threads(struct tree_options *options)
 {
     struct plan *plan = &options->plan;
-    bool checks = plan->task == TASK_VERIFY || plan->task == TASK_REPAIR || options->manifest;
+    bool checks = plan->task == TASK_VERIFY || plan->task == TASK_REPAIR ||
+                  plan->task == TASK_SCRUB || options->manifest;
 
     plan->threads = count_cores();
 
@@ -103,17 +118,6 @@ static bool set_threads(struct plan *plan, const char *text)
     return true;
 }
 
-/* "./cache/" is how a shell completes "cache". */
-static void add_glob(struct filter *filter, char *glob)
-{
-    text_tidy_path(glob);
-
-    size_t length = strlen(glob);
-    if (length > 1 && glob[length - 1] == '/')
-        glob[length - 1] = '\0';
-    filter->globs[filter->count++] = glob;
-}
-
 static const char *hash_usage(void)
 {
     struct digest_list names;
@@ -121,6 +125,18 @@ static const char *hash_usage(void)
 
     snprintf(text, sizeof(text), HASH_USAGE, digest_list_names(&names, DIGEST_STRONG, "and"));
     return text;
+}
+
+static bool set_bytes(struct scrub_bounds *bounds, const char *text)
+{
+    char *end;
+
+    bounds->bytes = 0;
+    bounds->percent = 0;
+    if (!strchr(text, '%'))
+        return text_size(text, &bounds->bytes) && bounds->bytes;
+    bounds->percent = strtod(text, &end);
+    return strcmp(end, "%") == 0 && bounds->percent > 0 && bounds->percent <= 100;
 }
 
 /* Returns what the option wanted instead of its value, or NULL. */
@@ -140,7 +156,7 @@ static const char *take_option(struct tree_options *options, int option, char *v
     case 'j':
         return set_threads(plan, value) ? NULL : "--jobs takes a number from 1 to 256";
     case OPTION_EXCLUDE:
-        add_glob(&plan->filter, value);
+        filter_add(&plan->filter, value);
         break;
     case OPTION_FILES_FROM:
         if (plan->files_from)
@@ -157,6 +173,22 @@ static const char *take_option(struct tree_options *options, int option, char *v
             return "--from takes one copy (run repair once for each)";
         plan->copy = value;
         break;
+    case OPTION_BYTES:
+        return set_bytes(&plan->bounds, value)
+                   ? NULL
+                   : "--bytes takes a size such as 500G, or a share up to 100%";
+    case OPTION_LIMIT:
+        return text_size(value, &plan->bounds.bytes_per_second) && plan->bounds.bytes_per_second
+                   ? NULL
+                   : "--limit takes bytes a second, such as 50M";
+    case OPTION_OLDER_THAN:
+        return cli_parse_duration(value, &plan->bounds.older_than_ns)
+                   ? NULL
+                   : "--older-than takes " CLI_DURATION_USAGE;
+    case OPTION_TIME:
+        return cli_parse_duration(value, &plan->bounds.time_ns) && plan->bounds.time_ns
+                   ? NULL
+                   : "--time takes " CLI_DURATION_USAGE;
     case OPTION_PASSFILE:
         plan->passphrase.file = value;
         break;
@@ -166,6 +198,9 @@ static const char *take_option(struct tree_options *options, int option, char *v
         plan->dry_run |= option == OPTION_DRY_RUN;
         plan->cross_mounts |= option == OPTION_CROSS_MOUNTS;
         plan->ignore_missing |= option == OPTION_IGNORE_MISSING;
+        plan->bounds.known_bad |= option == OPTION_KNOWN_BAD;
+        plan->restores |= option == OPTION_MISSING;
+        plan->no_heal |= option == OPTION_NO_HEAL;
         plan->quick |= option == OPTION_QUICK;
         options->json |= option == OPTION_JSON;
         options->quiet |= option == 'q' || option == OPTION_STATUS;
@@ -194,6 +229,10 @@ static const char *check(const struct tree_options *options)
         return "--manifest and --files-from cannot both read standard input";
     if (task == TASK_LIST && (plan->algs & (plan->algs - 1)))
         return "a manifest has one algorithm";
+    if (plan->restores && (!plan->copy || plan->ignore_missing || plan->files_from))
+        return "--missing needs --from, and goes with neither --ignore-missing nor --files-from";
+    if (task == TASK_SCRUB)
+        return plan->path_count == 1 ? NULL : "exactly one path is needed";
     if (task == TASK_COMPARE)
         return plan->path_count > 1 ? "--manifest goes with at most one directory" : NULL;
     if (plan->copy)

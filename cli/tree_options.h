@@ -22,8 +22,10 @@
 #define TREE_RECORDING_HELP "  --hash ALG[:ALG]   the digests to record: sha1, md5, sha256\n"
 
 /* These make no sense where every file must be reached. */
+#define TREE_EXCLUDE_HELP                                                                          \
+    "  --exclude GLOB     leave out files and folders whose name or path matches\n"
 #define TREE_CHOICES_HELP                                                                          \
-    "  --exclude GLOB     leave out files and folders whose name or path matches\n"                \
+    TREE_EXCLUDE_HELP                                                                              \
     "  --files-from FILE  take paths from FILE (- for standard input), by line or NUL\n"
 
 #define TREE_MANIFEST_HELP                                                                         \

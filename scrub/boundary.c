@@ -47,6 +47,12 @@ int boundary_of_file(int fd, dev_t *device)
     return examine(fd, "", &stx, device);
 }
 
+bool boundary_is_read_only(int fd)
+{
+    /* statvfs does not tell of a read-only subvolume. */
+    return faccessat(fd, ".", W_OK, AT_EACCESS) < 0 && errno == EROFS;
+}
+
 /* The child of a threaded process, so it makes nothing but system calls. */
 static _Noreturn void run_probe(int at_fd, const char *name, int flags, int reply_fd)
 {

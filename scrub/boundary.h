@@ -3,6 +3,7 @@
 #define SUMFS_SCRUB_BOUNDARY_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 enum boundary {
@@ -27,5 +28,8 @@ int boundary_of_file(int fd, dev_t *device);
  * seconds, or -EINTR after an interrupt or once *stop is set. stop may be NULL.
  */
 int boundary_probe(int at_fd, const char *name, mode_t type, const atomic_bool *stop);
+
+/* Of a directory that is open. */
+bool boundary_is_read_only(int fd);
 
 #endif

@@ -16,6 +16,7 @@ enum origin {
 struct last_directory {
     struct folder *folder;
     struct scrub_target *target; /* NULL if its files are to be left alone */
+    char *catalog_path;          /* NULL until it is needed, and if there is none */
     bool foreign;
     bool sealed; /* its files may be ciphertext, which the target cannot read */
 };
@@ -29,6 +30,12 @@ struct scrub_ctx {
     struct resolver resolver;
     struct last_directory last;
     uint64_t errors; /* logged here, and not results */
+
+    /* One catalogue is open at a time: that of this target, which is held, if it can be had. */
+    struct scrub_target *tracked;
+    struct tracker *tracker;
+    struct walk_tracking *walk_tracking;
+    struct budget budget; /* for TASK_SCRUB */
 
     /* The one directory that names are relative to, for the tasks that have one. */
     struct folder *anchor;
@@ -50,9 +57,18 @@ unsigned scrub_target_flags(const struct plan *plan);
 
 /* Needed before the first scrub_submit. Logs its failure. */
 int scrub_start_pool(struct scrub_ctx *ctx);
+
+/* Takes candidate->tracked. */
 void scrub_submit(struct scrub_ctx *ctx, const struct candidate *candidate);
 
 /* Waits until every file that was submitted has its result. */
 void scrub_drain(struct scrub_ctx *ctx);
+
+/* Sets ctx->tracker to the target's, or to NULL. */
+void scrub_track(struct scrub_ctx *ctx, struct scrub_target *target);
+void scrub_end_tracking(struct scrub_ctx *ctx);
+
+/* Whether the open catalogue can hold the target's files, if they lie below its root. */
+bool scrub_shares_catalog(const struct scrub_ctx *ctx, const struct scrub_target *target);
 
 #endif

@@ -4,6 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+
+/* "./cache/" is how a shell completes "cache". */
+void filter_add(struct filter *filter, char *glob)
+{
+    text_tidy_path(glob);
+
+    size_t length = strlen(glob);
+    if (length > 1 && glob[length - 1] == '/')
+        glob[length - 1] = '\0';
+    filter->globs[filter->count++] = glob;
+}
+
 bool filter_excludes_last(const struct filter *filter, struct tree_path path)
 {
     for (size_t i = 0; i < filter->count; i++) {

@@ -10,6 +10,9 @@ struct filter {
     size_t count;
 };
 
+/* Tidies the glob in place, and keeps it. globs must have room. */
+void filter_add(struct filter *filter, char *glob);
+
 /* A path as it is shown. Its tail, from base_bytes on, is relative to the tree being worked on. */
 struct tree_path {
     const char *text;

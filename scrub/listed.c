@@ -10,6 +10,7 @@
 #include "base/util.h"
 #include "scrub/name_forms.h"
 #include "scrub/names.h"
+#include "scrub/restore.h"
 #include "scrub/visit.h"
 
 /* Without all the spellings, a scan could record what the list knows to be wrong. */
@@ -35,6 +36,21 @@ static int visit_name(struct scrub_ctx *ctx, const char *name, struct expectatio
     return absence;
 }
 
+/* Returns false for a name that does not say for certain where the file was, and what it held. */
+static bool restore_listed(struct scrub_ctx *ctx, const struct absent_name *absent)
+{
+    struct expectation expectation = spellings_expect(&ctx->spellings, absent->name);
+
+    if (absent->ambiguous || expectation.contradictory || !expectation.algs)
+        return false;
+    restore_file(ctx, &(struct restoration){.top_fd = ctx->anchor->fd,
+                                            .path = absent->name,
+                                            .name = absent->name,
+                                            .shown = absent->name,
+                                            .expected = {expectation.algs, expectation.digests}});
+    return true;
+}
+
 static void report_absent(struct scrub_ctx *ctx, struct absent_name *absent)
 {
     /* A Windows path is too long only when it is taken for one component. */
@@ -44,7 +60,8 @@ static void report_absent(struct scrub_ctx *ctx, struct absent_name *absent)
     result.ambiguous = absent->ambiguous;
     if (absent->ambiguous)
         result.skipped = SKIP_NONE;
-    scrub_worker_report(&ctx->worker, absent->name, result);
+    if (!ctx->plan->restores || result.status != STATUS_MISSING || !restore_listed(ctx, absent))
+        scrub_worker_report(&ctx->worker, absent->name, result);
     absent->reported = true;
 }
 

@@ -6,6 +6,7 @@
 #include "cache/pass.h"
 #include "manifest/index.h"
 #include "scrub/filter.h"
+#include "scrub/observation.h"
 #include "scrub/skip.h"
 
 enum task {
@@ -16,6 +17,7 @@ enum task {
     TASK_REPAIR,
     TASK_ACCEPT,
     TASK_FORGET,
+    TASK_SCRUB,
 };
 
 /* From this many on, files that all differ from a list are more than bad luck. */
@@ -46,6 +48,8 @@ struct file_result {
     unsigned algs;         /* set in digests */
     struct digests digests;
     struct ranges *damage; /* NULL if unknown */
+    bool observed; /* the catalogue is to hear of this, even if the file counts as skipped */
+    struct observation observation;
 };
 
 /* The error of a named path that is a device, a FIFO or the like. */
@@ -54,9 +58,19 @@ struct file_result {
 #define RESULT_MOUNT_POINT (-EXDEV)
 #define RESULT_OUTSIDE_VOLUME (-EREMOTE)
 
+/* What a scrub is to leave for later. Each is 0 for no bound. */
+struct scrub_bounds {
+    uint64_t time_ns, older_than_ns, bytes_per_second;
+    uint64_t bytes;
+    double percent; /* of the scope's bytes, in place of a number */
+    bool known_bad;
+};
+
 struct plan {
     enum task task;
-    bool quick, take_changed, ignore_missing, cross_mounts, cached, dry_run;
+    bool quick, take_changed, ignore_missing, cross_mounts, cached, dry_run, no_heal;
+    bool restores; /* repair brings missing files back */
+    struct scrub_bounds bounds;
     unsigned algs; /* 0 for the default */
     enum backend backend;
     unsigned threads;
@@ -89,8 +103,15 @@ struct totals {
     uint64_t not_read;                    /* among the ok */
     uint64_t bytes_read;
     uint64_t bytes_done; /* the sizes of the files that are finished */
+    bool ran_out;        /* a scrub's bounds have left some files for the next one */
     struct batcher_status work;
 };
+
+/* The other tasks go on without one. */
+static inline bool plan_needs_catalog(const struct plan *plan)
+{
+    return plan->task == TASK_SCRUB || (plan->restores && !plan->list);
+}
 
 /* FAT keeps an mtime only to two seconds. */
 static inline bool mtime_is_later(time_t mtime, time_t other)

@@ -47,10 +47,10 @@ int repair_source_open(struct repair_source *source, const char *path)
 }
 
 /* Through no symlink: whoever owns the copy must not steer root's reading out of it. */
-static int open_below(int top_fd, const char *path)
+int repair_source_find(const struct repair_source *source, const char *path)
 {
-    char *names = strdup(path), *rest = names;
-    int fd = names ? io_result(fcntl(top_fd, F_DUPFD_CLOEXEC, 0)) : -ENOMEM;
+    char *names = strdup(source->is_tree ? path : ""), *rest = names;
+    int fd = names ? io_result(fcntl(source->fd, F_DUPFD_CLOEXEC, 0)) : -ENOMEM;
 
     for (const char *name; fd >= 0 && (name = strtok_r(rest, "/", &rest));) {
         int parent_fd = fd;
@@ -66,7 +66,7 @@ static int open_below(int top_fd, const char *path)
 static const char *open_copy(struct copy_repair *repair, const struct repair_source *source,
                              const char *name)
 {
-    int found_fd = source->is_tree ? open_below(source->fd, name) : source->fd;
+    int found_fd = repair_source_find(source, name);
     const char *problem = NULL;
     struct stat st;
 
@@ -82,8 +82,7 @@ static const char *open_copy(struct copy_repair *repair, const struct repair_sou
         repair->copy_bytes = (uint64_t)st.st_size;
         repair->copy_mtime = st.st_mtime;
     }
-    if (source->is_tree)
-        io_close(found_fd);
+    io_close(found_fd);
     return problem;
 }
 

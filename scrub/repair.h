@@ -15,6 +15,9 @@ struct repair_source {
 /* Logs its failure. */
 int repair_source_open(struct repair_source *source, const char *path);
 
+/* Returns an O_PATH descriptor of what has this path within the tree, or of the one file. */
+int repair_source_find(const struct repair_source *source, const char *path);
+
 /* One file that is damaged. */
 struct repair_job {
     const struct plan *plan;

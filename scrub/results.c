@@ -84,7 +84,7 @@ static void release(struct results *results, struct result_slot *slot)
 static bool is_news(const struct plan *plan, const struct file_result *result)
 {
     if (result->skipped)
-        return result->skipped != SKIP_ASKED;
+        return result->skipped != SKIP_ASKED && result->skipped != SKIP_DEFERRED;
     return result->error || result->status != STATUS_OK || result->record_damaged ||
            plan->task == TASK_LIST ||
            (result->altered && (plan->task == TASK_REPAIR || plan->task == TASK_ACCEPT));
@@ -95,12 +95,13 @@ static void settle(struct results *results, struct result_slot *slot)
     const struct file_result *result = &slot->result;
     struct totals *totals = &results->totals;
 
+    tracked_end(slot->tracked, result);
     totals->bytes_read += slot->bytes_read;
     totals->bytes_done += slot->size_bytes;
-    if (result->error) {
+    if (result->skipped) {
+        totals->skipped += result->skipped != SKIP_DEFERRED;
+    } else if (result->error) {
         totals->errors++;
-    } else if (result->skipped) {
-        totals->skipped++;
     } else {
         totals->files++;
         totals->statuses[result->status]++;
@@ -136,6 +137,10 @@ static void settle_alike(struct results *results, struct result_slot *slot,
                          const struct file_result *model)
 {
     slot->result = *model;
+    slot->result.observation.finding.remedy_is_logged = true;
+    /* A scrub counts a file once, whatever names it has. */
+    if (results->plan->task == TASK_SCRUB)
+        slot->result.skipped = SKIP_DEFERRED;
     if (model->damage && (slot->result.damage = malloc(sizeof(*model->damage))))
         *slot->result.damage = *model->damage;
     settle(results, slot);

@@ -6,10 +6,11 @@
 #define SUMFS_SCRUB_RESULTS_H
 
 #include "base/list.h"
-#include "scrub/plan.h"
+#include "scrub/tracker.h"
 
 struct result_slot {
     struct file_result result;
+    struct tracked_file *tracked; /* or NULL */
     bool listed;
     uint64_t size_bytes, bytes_read;
 
@@ -42,7 +43,7 @@ void results_destroy(struct results *results);
 /* Waits while too many results are held up behind a slow one. Failure is logged and counted. */
 struct result_slot *results_reserve(struct results *results, const char *path);
 
-/* Takes the slot, and its result's damage. */
+/* Takes the slot, its tracked file, and its result's damage. */
 void results_submit(struct results *results, struct result_slot *slot);
 
 /* Returns true, and takes the slot, if another link of the file gives the answer. */

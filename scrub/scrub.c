@@ -12,6 +12,8 @@
 #include "scrub/gc.h"
 #include "scrub/interrupt.h"
 #include "scrub/listed.h"
+#include "scrub/missing.h"
+#include "scrub/patrol.h"
 #include "scrub/subtree.h"
 #include "scrub/visit.h"
 
@@ -52,12 +54,17 @@ static void visit_anchor(struct scrub_ctx *ctx, const struct resolved_path *reso
         return;
 
     scrub_target_hold(target);
+    scrub_track(ctx, target);
     resolver_clear(&ctx->resolver);
     ctx->resolver.base_fd = fd;
     listed_visit_all(ctx);
-    if (!plan->files_from && !scrub_is_stopped(ctx))
+    if (!plan->files_from && !scrub_is_stopped(ctx)) {
+        scrub_track(ctx, target);
         subtree_walk(ctx, target, fd, (struct tree_path){ctx->shown_base, strlen(ctx->shown_base)},
                      ORIGIN_OPERAND);
+    }
+    if (plan->restores)
+        missing_restore(ctx, path);
     scrub_target_drop(target);
 }
 
@@ -68,7 +75,9 @@ static void visit_sole_operand(struct scrub_ctx *ctx, const char *path)
     struct resolved_path resolved = {0};
     int error = resolve_path(&ctx->resolver, path, true, &resolved);
 
-    if (error)
+    if (error == -ENOENT && plan->restores && !plan->list)
+        missing_restore(ctx, path);
+    else if (error)
         scrub_worker_fail(&ctx->worker, path, false, error);
     else if (*resolved.name && plan->task == TASK_REPAIR && !plan->files_from && !plan->list)
         visit_operand(ctx, path);
@@ -81,6 +90,14 @@ static void visit_sole_operand(struct scrub_ctx *ctx, const char *path)
     folder_drop(resolved.folder);
 }
 
+/* To accept one of those is to accept the loss of the files that were there. */
+static bool is_directory_or_gone(const char *path)
+{
+    struct stat st;
+
+    return stat(path, &st) < 0 ? errno == ENOENT || errno == ENOTDIR : S_ISDIR(st.st_mode);
+}
+
 static void visit_all(struct scrub_ctx *ctx)
 {
     const struct plan *plan = ctx->plan;
@@ -91,12 +108,17 @@ static void visit_all(struct scrub_ctx *ctx)
         ctx->errors++;
     } else if (plan->copy && repair_source_open(&ctx->worker.copy, plan->copy) < 0) {
         ctx->errors++;
+    } else if (plan->task == TASK_SCRUB) {
+        patrol_run(ctx, plan->paths[0]);
     } else if (plan->path_count &&
                (plan->list || plan->task == TASK_LIST || plan->copy || plan->task == TASK_FORGET)) {
         visit_sole_operand(ctx, plan->paths[0]);
     } else {
         for (size_t i = 0; i < plan->path_count; i++)
-            visit_operand(ctx, plan->paths[i]);
+            if (plan->task == TASK_ACCEPT && is_directory_or_gone(plan->paths[i]))
+                missing_accept(ctx, plan->paths[i]);
+            else
+                visit_operand(ctx, plan->paths[i]);
         listed_visit_all(ctx);
     }
 }
@@ -121,7 +143,7 @@ static void tidy_up(struct scrub_ctx *ctx)
 
         if (!target->walked)
             continue;
-        if (task == TASK_SCAN && flawless)
+        if (task != TASK_FORGET && target->gc && !target->keeps_orphans && flawless)
             ctx->errors += cache_sync(target->cache) < 0 || gc_orphans(target->gc) < 0;
         else if (task == TASK_FORGET && flawless)
             ctx->errors += gc_everything(target->volume, ctx->crossed) < 0;
@@ -145,6 +167,7 @@ struct scrub_ctx *scrub_new(const struct plan *plan)
                     .cross_mounts = plan->cross_mounts},
         .resolver.base_fd = AT_FDCWD,
     };
+    budget_init(&ctx->budget);
     subtree_init(ctx);
     spellings_init(&ctx->spellings, plan->list);
     doubts_init(&ctx->worker.doubts, plan);
@@ -158,6 +181,7 @@ void scrub_run(struct scrub_ctx *ctx)
     visit_all(ctx);
     scrub_drain(ctx);
     doubts_finish(&ctx->worker.doubts);
+    scrub_end_tracking(ctx);
     tidy_up(ctx);
 }
 
@@ -166,7 +190,9 @@ struct totals scrub_progress(struct scrub_ctx *ctx)
     struct totals totals = results_totals(&ctx->worker.results);
     struct pool *pool = ctx->pool;
 
-    if (pool)
+    if (ctx->plan->task == TASK_SCRUB)
+        totals.bytes_done = budget_bytes_charged(&ctx->budget);
+    else if (pool)
         totals.bytes_done = max_u64(totals.bytes_done, pool_progress_bytes(pool));
     return totals;
 }
@@ -181,6 +207,8 @@ struct totals scrub_end(struct scrub_ctx *ctx)
     scrub_targets_close(&ctx->targets);
     totals.errors += ctx->errors + ctx->targets.failures;
     totals.work = ctx->targets.work;
+    totals.ran_out = ctx->budget.ran_out && !ctx->plan->bounds.known_bad;
+    budget_destroy(&ctx->budget);
     results_destroy(&ctx->worker.results);
     io_close(ctx->worker.copy.fd);
     lookalikes_destroy(&ctx->worker.lookalikes);

@@ -74,7 +74,11 @@ static void *count_all(void *context)
 
 struct size_estimate *size_estimate_start(const struct plan *plan)
 {
-    struct size_estimate *estimate = plan->files_from ? NULL : malloc(sizeof(*estimate));
+    const struct scrub_bounds *bounds = &plan->bounds;
+    bool reads_part = bounds->time_ns || bounds->bytes || bounds->percent > 0 ||
+                      bounds->older_than_ns || bounds->known_bad;
+    struct size_estimate *estimate =
+        plan->files_from || reads_part ? NULL : malloc(sizeof(*estimate));
 
     if (!estimate)
         return NULL;

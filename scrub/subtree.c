@@ -10,9 +10,8 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "scrub/gc.h"
+#include "scrub/walk_tracking.h"
 #include "store/crypto/keyfile.h"
-
-#define SORTING_BYTES (32 * MIB)
 
 static void walk_file(struct walker *walker, void *state, struct folder *folder,
                       struct tree_path path)
@@ -26,13 +25,18 @@ static void walk_file(struct walker *walker, void *state, struct folder *folder,
         .expectation = spellings_expect(&ctx->spellings, tree_path_relative(path)),
     };
 
-    if (!ctx->list_done || !candidate.expectation.algs)
-        scrub_submit(ctx, &candidate);
+    if (ctx->list_done && candidate.expectation.algs)
+        return;
+    candidate.tracked = walk_tracking_meet(ctx, candidate.target, path.text);
+    scrub_submit(ctx, &candidate);
 }
 
 static void walk_fail(struct walker *walker, const char *path, int error)
 {
-    scrub_worker_fail(&CONTAINER_OF(walker, struct scrub_ctx, walker)->worker, path, false, error);
+    struct scrub_ctx *ctx = CONTAINER_OF(walker, struct scrub_ctx, walker);
+
+    walk_tracking_spare(ctx, path);
+    scrub_worker_fail(&ctx->worker, path, false, error);
 }
 
 static void walk_skip(struct walker *walker, const char *path, enum skip_reason reason)
@@ -54,12 +58,6 @@ static bool leaves_target(const struct scrub_target *target, int fd, enum bounda
     return target->kind != TARGET_MOUNT && volume_is_root(fd);
 }
 
-static bool is_read_only(int fd)
-{
-    /* statvfs does not tell of a read-only subvolume. */
-    return faccessat(fd, ".", W_OK, AT_EACCESS) < 0 && errno == EROFS;
-}
-
 static bool walk_enter(struct walker *walker, void **state, int fd, const char *path,
                        enum boundary boundary)
 {
@@ -72,7 +70,7 @@ static bool walk_enter(struct walker *walker, void **state, int fd, const char *
         log_notice("%s is a volume of its own, and is left as it is", io_path(fd).text);
         return false;
     }
-    if (boundary != BOUNDARY_NONE && (flags & TARGET_WRITE) && is_read_only(fd)) {
+    if (boundary != BOUNDARY_NONE && (flags & TARGET_WRITE) && boundary_is_read_only(fd)) {
         walk_skip(walker, path, SKIP_READ_ONLY);
         return false;
     }
@@ -103,7 +101,7 @@ static void walk_leave(struct walker *walker, void *state)
 void subtree_init(struct scrub_ctx *ctx)
 {
     ctx->walker = (struct walker){.filter = &ctx->plan->filter,
-                                  .memory_bytes = SORTING_BYTES,
+                                  .memory_bytes = WALK_SORTING_BYTES,
                                   .cross_mounts = ctx->plan->cross_mounts,
                                   .file = walk_file,
                                   .fail = walk_fail,
@@ -128,7 +126,9 @@ void subtree_walk(struct scrub_ctx *ctx, struct scrub_target *target, int fd, st
         target->walked = true;
     if (target->walked && ctx->plan->task == TASK_SCAN && !target->gc)
         target->gc = gc_begin(target->volume, ctx->plan->cross_mounts);
+    walk_tracking_begin(ctx, fd, top);
     walk_tree(&ctx->walker, target, fd,
               (struct tree_path){top, ctx->anchor ? path.base_bytes : strlen(top)});
+    walk_tracking_end(ctx);
     free(top);
 }

@@ -106,6 +106,7 @@ static void close_target(struct scrub_targets *targets, struct scrub_target *tar
     }
     targets->failures += error < 0;
     io_close(target->mount_fd);
+    free(target->backing_path);
     list_remove(&target->link);
     free(target);
 }
@@ -188,6 +189,10 @@ static int open_mount(struct scrub_target *target, const struct control_status *
 
     if (error)
         return error;
+    if (!(target->backing_path = strdup(status->backing))) {
+        log_errno(-ENOMEM, "%s", status->backing);
+        return -ENOMEM;
+    }
     target->before = status->batcher;
     ask_for_parity_work(target->mount_fd, status, &target->before);
     if (!target->algs)
@@ -331,7 +336,7 @@ static struct scrub_target *unmounted_target(struct scrub_targets *targets, stru
                         flags);
 }
 
-int scrub_locate(int directory_fd, struct scrub_location *location)
+int scrub_locate(int directory_fd, bool cross_mounts, struct scrub_location *location)
 {
     struct inode above;
 
@@ -340,7 +345,7 @@ int scrub_locate(int directory_fd, struct scrub_location *location)
     if (location->fd != -ENOTTY)
         return location->fd < 0 ? location->fd : 0;
     for (bool more = directory_start_climb(&above, directory_fd); more;
-         more = directory_climb(&above, false))
+         more = directory_climb(&above, cross_mounts))
         if (volume_is_root(above.fd)) {
             location->kind = TARGET_VOLUME;
             location->fd = above.fd;
@@ -349,6 +354,22 @@ int scrub_locate(int directory_fd, struct scrub_location *location)
     location->kind = TARGET_BARE;
     location->fd = io_result(openat(directory_fd, ".", O_PATH | O_DIRECTORY | O_CLOEXEC));
     return location->fd < 0 ? location->fd : 0;
+}
+
+void scrub_log_no_volume(const char *path)
+{
+    log_error("%s is in no sumfs volume: no %s was found above it. Is the disk mounted? "
+              "`sumfs scan DIR` adopts a directory, and --cross-mounts looks above a mount point",
+              path, VOLUME_META);
+}
+
+bool scrub_is_in_volume(int directory_fd, bool cross_mounts)
+{
+    struct scrub_location location;
+    int error = scrub_locate(directory_fd, cross_mounts, &location);
+
+    io_close(location.fd);
+    return !error && location.kind != TARGET_BARE;
 }
 
 struct scrub_target *scrub_targets_find(struct scrub_targets *targets, int fd, unsigned flags)

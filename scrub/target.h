@@ -30,9 +30,11 @@ struct scrub_target {
 
     struct volume *volume; /* only for TARGET_VOLUME */
     struct cache *cache;
-    struct gc *gc; /* only if a scan has walked it */
+    struct gc *gc;      /* only if orphans are to be removed afterwards */
+    bool keeps_orphans; /* they are not, since some may be those of missing files */
 
     int mount_fd;
+    char *backing_path;
     struct batcher_status before; /* the daemon's, when it was found */
 };
 
@@ -89,7 +91,9 @@ struct scrub_location {
 };
 
 /* Looks as scrub_targets_find does, but opens no volume and logs nothing. */
-int scrub_locate(int directory_fd, struct scrub_location *location);
+int scrub_locate(int directory_fd, bool cross_mounts, struct scrub_location *location);
+bool scrub_is_in_volume(int directory_fd, bool cross_mounts);
+void scrub_log_no_volume(const char *path);
 
 /* Whether the directory is in a live sumfs mount. */
 bool scrub_target_is_mounted(int directory_fd);

@@ -1,15 +1,18 @@
 #include "scrub/visit.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/io.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "scrub/subtree.h"
 
 void visit_forget_directory(struct scrub_ctx *ctx)
 {
     folder_drop(ctx->last.folder);
     scrub_target_drop(ctx->last.target);
+    free(ctx->last.catalog_path);
     ctx->last = (struct last_directory){0};
 }
 
@@ -51,10 +54,7 @@ struct scrub_target *visit_locate(struct scrub_ctx *ctx, const struct resolved_p
 
     last->sealed = origin == ORIGIN_LIST && is_sealed(ctx, target, fd);
     if (target->kind == TARGET_BARE && origin != ORIGIN_LIST && !(flags & TARGET_OPTIONAL))
-        log_error(
-            "%s is in no sumfs volume: no %s was found above it. Is the disk mounted? "
-            "`sumfs scan DIR` adopts a directory, and --cross-mounts looks above a mount point",
-            path, VOLUME_META);
+        scrub_log_no_volume(path);
     else if (scrub_start_pool(ctx) < 0)
         ctx->targets.broken = true;
     else
@@ -62,6 +62,62 @@ struct scrub_target *visit_locate(struct scrub_ctx *ctx, const struct resolved_p
     ctx->errors++;
     scrub_target_drop(target);
     return NULL;
+}
+
+/* A name that lies below the root of the open catalogue stays with it, as in a walk. */
+static void choose_catalog(struct scrub_ctx *ctx, enum origin origin)
+{
+    struct last_directory *last = &ctx->last;
+
+    if (origin != ORIGIN_OPERAND && ctx->tracker && !last->catalog_path &&
+        scrub_shares_catalog(ctx, last->target))
+        last->catalog_path = backing_path_of(&ctx->tracker->backing, last->folder->fd);
+    if (!last->catalog_path && !last->foreign && last->target->kind != TARGET_BARE)
+        scrub_track(ctx, last->target);
+}
+
+struct tracked_file *visit_track(struct scrub_ctx *ctx, const char *name)
+{
+    struct last_directory *last = &ctx->last;
+
+    if (!ctx->tracker || last->foreign || !scrub_shares_catalog(ctx, last->target))
+        return NULL;
+    if (!last->catalog_path &&
+        !(last->catalog_path = backing_path_of(&ctx->tracker->backing, last->folder->fd)))
+        return NULL;
+
+    char *path = text_format("%s%s%s", last->catalog_path, *last->catalog_path ? "/" : "", name);
+    struct tracked_file *tracked = path ? tracker_follow_path(ctx->tracker, path) : NULL;
+    free(path);
+    return tracked;
+}
+
+struct tracker *visit_open_scope(struct scrub_ctx *ctx, struct scope *scope, const char *operand)
+{
+    /* With a name in it, a directory is never made a root. */
+    struct resolved_path resolved = {.name = "."};
+    int error = scope_open(scope, operand);
+
+    resolved.folder = scope->folder;
+    if (!error && !scope->exists && !scrub_is_in_volume(scope->folder->fd, ctx->plan->cross_mounts))
+        error = -ENOENT;
+    if (!error && !visit_locate(ctx, &resolved, operand, ORIGIN_OPERAND))
+        return NULL;
+    if (!error)
+        scrub_track(ctx, ctx->last.target);
+    if (!error && !ctx->tracker && plan_needs_catalog(ctx->plan)) {
+        ctx->errors++;
+        return NULL;
+    }
+    if (!error && ctx->tracker)
+        error = scope_place(scope, &ctx->tracker->backing);
+    else if (!error && ctx->plan->task == TASK_ACCEPT)
+        error = scope->exists ? -EISDIR : -ENOENT;
+    if (!error && ctx->tracker && !scope->exists && !scope_has_rows(scope, &ctx->tracker->catalog))
+        error = -ENOENT;
+    if (error)
+        scrub_worker_fail(&ctx->worker, operand, false, error);
+    return error ? NULL : ctx->tracker;
 }
 
 /* Returns why the task cannot take this kind of file, or 0. */
@@ -91,12 +147,15 @@ int visit_path(struct scrub_ctx *ctx, const char *name, struct candidate candida
         candidate.name = resolved.name;
         candidate.foreign = ctx->last.foreign;
         candidate.named = true;
-        if (ctx->last.sealed)
+        choose_catalog(ctx, origin);
+        if (ctx->last.sealed) {
             scrub_worker_skip(&ctx->worker, candidate.path.text, SKIP_BEHIND_MOUNT_POINT);
-        else if (*resolved.name)
+        } else if (*resolved.name) {
+            candidate.tracked = visit_track(ctx, resolved.name);
             scrub_submit(ctx, &candidate);
-        else
+        } else {
             subtree_walk(ctx, candidate.target, resolved.folder->fd, candidate.path, origin);
+        }
     }
     folder_drop(resolved.folder);
     return 0;

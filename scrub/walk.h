@@ -14,6 +14,8 @@
 #include "scrub/filter.h"
 #include "scrub/skip.h"
 
+#define WALK_SORTING_BYTES ((size_t)32 << 20)
+
 /* An open directory, shared with the threads that will open its files. */
 struct folder {
     int fd;

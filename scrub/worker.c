@@ -16,6 +16,7 @@ struct job {
     struct folder *folder; /* until the job starts */
     struct scrub_file file;
     struct expectation expectation;
+    struct patrol_order order;
     size_t base_bytes;
     unsigned find_flags;
     bool foreign;
@@ -80,6 +81,8 @@ static void conclude(struct job *job, int error)
         slot->result = reason ? (struct file_result){.skipped = reason}
                               : scrub_result_of_error(results->plan, slot->listed, error);
     }
+    if (job->order.kind)
+        patrol_file_end(&job->order, slot->size_bytes, slot->bytes_read, &slot->result);
     release(job);
     results_submit(results, slot);
 }
@@ -123,6 +126,21 @@ static int weigh_verdict(struct job *job)
                : 0;
 }
 
+static void observe(struct job *job, const struct pass_result *result, bool repaired)
+{
+    const struct pass_request *request = &job->pooled.request;
+    struct file_result *outcome = &job->slot->result;
+    struct finding *finding = &outcome->observation.finding;
+
+    /* What differs from an older list may be an edit, and a lookalike was hardly looked at. */
+    outcome->observed = !(result->unexpected && request->may_be_edited) && !outcome->resembles;
+    outcome->observation = observation_of(request, result);
+    if (repaired)
+        finding->remedy = REMEDY_REPAIRED;
+    else if (request->goal == PASS_ACCEPT && outcome->altered)
+        finding->remedy = REMEDY_ACCEPTED;
+}
+
 static void take_result(struct job *job, struct pass_result result)
 {
     struct file_result *outcome = &job->slot->result;
@@ -132,8 +150,11 @@ static void take_result(struct job *job, struct pass_result result)
                        (task == TASK_ACCEPT &&
                         (result.status == STATUS_OK || result.status == STATUS_UNPROTECTED));
     outcome->record_damaged = result.record_damaged;
-    if (task == TASK_REPAIR && !job->foreign && status_is_damage(result.status))
+
+    bool needs_copy = task == TASK_REPAIR && !job->foreign && status_is_damage(result.status);
+    if (needs_copy)
         outcome->altered = repair(job, &result);
+    observe(job, &result, needs_copy && outcome->altered);
     outcome->verdict = verdict_of(job, &result);
     /* What agrees with the list needs no repair, whether it has a record or not. */
     bool speaks_of_parity = result.status == STATUS_UNPROTECTED || result.status == STATUS_HEALED;
@@ -155,9 +176,14 @@ static void take_result(struct job *job, struct pass_result result)
 void scrub_job_finish(struct scrub_job *pooled, int error, const struct pass_result *result)
 {
     struct job *job = CONTAINER_OF(pooled, struct job, pooled);
+    struct pass_result final;
 
+    if (!error)
+        final = *result;
+    if (!error && job->order.kind)
+        error = patrol_file_follow_up(&job->order, &job->file, &pooled->request, &final);
     if (!error) {
-        take_result(job, *result);
+        take_result(job, final);
         error = weigh_verdict(job);
     }
     conclude(job, error);
@@ -169,6 +195,8 @@ static enum pass_goal goal_of(const struct job *job)
 
     if (job->foreign)
         return PASS_COMPARE;
+    if (job->order.kind == PATROL_RECORD)
+        return PASS_SCAN;
     switch (plan->task) {
     case TASK_SCAN:
         if (!job->target->writer)
@@ -184,7 +212,9 @@ static enum pass_goal goal_of(const struct job *job)
     case TASK_ACCEPT:
         return PASS_ACCEPT;
     case TASK_REPAIR:
-        return job->target->writer && !plan->dry_run && scrub_file_is_ours(&job->file)
+    case TASK_SCRUB:
+        return job->target->writer && !plan->dry_run && !plan->no_heal &&
+                       scrub_file_is_ours(&job->file)
                    ? PASS_HEAL
                    : PASS_VERIFY;
     default:
@@ -252,7 +282,10 @@ static int prepare(struct job *job)
         .keeps_evidence = !doubts_remain(&job->worker->doubts),
         .may_be_edited = is_newer_than_list(results->plan, file->st.st_mtime),
         .cached = results->plan->cached,
+        .witness = tracked_witness(job->slot->tracked),
     };
+    if (job->order.kind)
+        patrol_file_request(&job->order, &job->pooled.request);
     return 1;
 }
 
@@ -266,6 +299,8 @@ int64_t scrub_job_find(struct scrub_job *pooled)
 
     folder_drop(job->folder);
     slot->size_bytes = (uint64_t)file->st.st_size;
+    if (!step)
+        tracked_found(slot->tracked, file->inode.fd, &file->st);
     if (!step && interrupt_signal())
         step = -EINTR;
     if (!step && !slot->listed && inode_key_equal(file->inode.key, worker->plan->own_file)) {
@@ -273,8 +308,11 @@ int64_t scrub_job_find(struct scrub_job *pooled)
         conclude(job, 0);
         return -1;
     }
-    /* Each line of a list makes its own claim, so listed links cannot share a result. */
-    if (!step && !slot->listed && results_share(&worker->results, slot, &file->st)) {
+    /* Each line of a list makes its own claim, and a scrub verifies under one name only. */
+    if (!step && !slot->listed && job->order.kind <= PATROL_RECORD &&
+        results_share(&worker->results, slot, &file->st)) {
+        if (job->order.kind)
+            budget_correct(job->order.budget, job->order.charged_bytes, 0);
         release(job);
         return -1;
     }
@@ -291,6 +329,12 @@ bool scrub_job_start(struct scrub_job *pooled)
     struct pass_result result;
     int step = interrupt_signal() ? -EINTR : prepare(job);
 
+    if (step > 0 && job->order.kind == PATROL_VERIFY_IN_PARTS) {
+        step = patrol_file_verify_parts(&job->order, file, job->slot->tracked, &pooled->request,
+                                        &result);
+        scrub_job_finish(pooled, step, &result);
+        return false;
+    }
     if (step > 0 && file->cached) {
         pooled->file = file->cached;
         return true;
@@ -308,20 +352,24 @@ struct scrub_job *scrub_job_new(struct scrub_worker *worker, const struct candid
 
     if (!job) {
         scrub_worker_fail(worker, candidate->path.text, false, -ENOMEM);
+        free(candidate->tracked);
         return NULL;
     }
 
     struct result_slot *slot = results_reserve(&worker->results, candidate->path.text);
     if (!slot) {
+        free(candidate->tracked);
         free(job);
         return NULL;
     }
+    slot->tracked = candidate->tracked;
     slot->listed = candidate->expectation.algs != 0;
     *job = (struct job){.worker = worker,
                         .slot = slot,
                         .target = scrub_target_hold(candidate->target),
                         .folder = folder_hold(candidate->folder),
                         .expectation = candidate->expectation,
+                        .order = candidate->order,
                         .base_bytes = candidate->path.base_bytes,
                         .find_flags = (candidate->named ? FIND_NAMED : 0) |
                                       (worker->plan->cross_mounts ? FIND_CROSS_MOUNTS : 0),

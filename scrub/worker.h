@@ -4,6 +4,7 @@
 
 #include "scrub/doubts.h"
 #include "scrub/lookalike.h"
+#include "scrub/patrol_file.h"
 #include "scrub/repair.h"
 #include "scrub/results.h"
 #include "scrub/walk.h"
@@ -22,8 +23,10 @@ struct candidate {
     const char *name; /* in the folder */
     struct tree_path path;
     struct expectation expectation;
-    bool named;   /* and not met in a walk */
-    bool foreign; /* a list led out of the tree, so the file is only compared */
+    bool named;                   /* and not met in a walk */
+    bool foreign;                 /* a list led out of the tree, so the file is only compared */
+    struct tracked_file *tracked; /* or NULL */
+    struct patrol_order order;
 };
 
 /* The work on one file. */

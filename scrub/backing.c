@@ -1,0 +1,172 @@
+#include "scrub/backing.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "control/catalog_access.h"
+#include "store/crypto/keyfile.h"
+#include "store/crypto/pages.h"
+#include "store/filesystem.h"
+#include "store/meta_dir.h"
+
+static void reset(struct backing *backing)
+{
+    *backing = (struct backing){
+        .location.volume = &backing->keyless,
+        .mount_fd = -1,
+        .keyless = {.use = VOLUME_READ, .root_fd = -1, .meta_fd = -1, .lock_fd = -1},
+    };
+}
+
+int backing_open_volume(struct backing *backing, const struct volume *volume)
+{
+    reset(backing);
+    return catalog_locate(&backing->location, volume);
+}
+
+/* Takes root_fd, which may be an error. */
+static int open_keyless(struct backing *backing, int root_fd, const char *path)
+{
+    struct volume *volume = &backing->keyless;
+    struct stat st;
+
+    if ((volume->root_fd = root_fd) < 0)
+        return root_fd;
+    if (fstat(root_fd, &st) < 0 || !(volume->path = strdup(path)))
+        return io_error();
+    volume->device = st.st_dev;
+    backing->location.encrypted = keyfile_expected(root_fd);
+    volume->meta_fd = meta_dir_open(volume);
+    return volume->meta_fd < 0 && volume->meta_fd != -ENOENT ? volume->meta_fd : 0;
+}
+
+int backing_open_root(struct backing *backing, int root_fd)
+{
+    reset(backing);
+    return open_keyless(backing, io_result(fcntl(root_fd, F_DUPFD_CLOEXEC, 0)),
+                        io_path(root_fd).text);
+}
+
+int backing_open_mount(struct backing *backing, int mount_fd, const char *shown_path)
+{
+    struct file_keys *keys = &backing->location.keys;
+    struct catalog_access access;
+
+    reset(backing);
+    backing->mount_fd = mount_fd;
+
+    int error = control_get_catalog(mount_fd, true, &access, NULL);
+    if (!error)
+        error = open_keyless(backing, control_open_backing(mount_fd, shown_path, access.root),
+                             shown_path);
+    if (error || !backing->location.encrypted)
+        return error;
+    keys->secret = secret_new(sizeof(*keys->secret));
+    return keys->secret ? control_get_catalog(mount_fd, false, &access, keys->secret) : -ENOMEM;
+}
+
+void backing_close(struct backing *backing)
+{
+    catalog_location_clear(&backing->location);
+    io_close(backing->keyless.meta_fd);
+    io_close(backing->keyless.root_fd);
+    free(backing->keyless.path);
+}
+
+void backing_log_failure(const char *path, int error)
+{
+    if (error == -EPERM || error == -EACCES)
+        log_error("%s: only root and the volume's owner may use its catalogue, and in a mount only "
+                  "root and the user who mounted it",
+                  path);
+    else
+        log_errno(error, "cannot reach the catalogue of %s", path);
+}
+
+int backing_flush(const struct backing *backing)
+{
+    struct catalog_access access;
+
+    return backing_is_mounted(backing) ? control_get_catalog(backing->mount_fd, true, &access, NULL)
+                                       : 0;
+}
+
+char *backing_path_of(const struct backing *backing, int directory_fd)
+{
+    struct catalog_access access;
+
+    if (!backing_is_mounted(backing))
+        return catalog_path_of(&backing->location, directory_fd, NULL);
+
+    int fd = openat(directory_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool known = fd >= 0 && control_get_catalog(fd, false, &access, NULL) == 0;
+    io_close(fd);
+    return known ? strdup(access.path) : NULL;
+}
+
+struct lookup backing_lookup(const struct backing *backing, bool cross_mounts)
+{
+    return (struct lookup){.top_fd = backing->location.volume->root_fd,
+                           .cross_mounts = cross_mounts || backing_is_mounted(backing)};
+}
+
+/* Only the last cipher page tells the size, so a file is opened unless its row fits it. */
+static uint64_t size_of_content(int directory_fd, const char *name, const struct catalog_row *row,
+                                struct file_stat stored)
+{
+    if (row && pages_stored_size(row->stat.size) == stored.size &&
+        row_describes(row, &(struct file_stat){row->stat.size, .mtime_ns = stored.mtime_ns}))
+        return row->stat.size;
+
+    int fd = openat(directory_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    uint64_t size = pages_size(fd, stored.size);
+    io_close(fd);
+    return size;
+}
+
+static int stat_in(const struct backing *backing, const struct lookup *lookup, const char *name,
+                   const struct catalog_row *row, struct file_stat *stat)
+{
+    int fd = lookup->folder->fd;
+    struct statx stx;
+
+    if (statx(fd, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, STATX_BASIC_STATS, &stx) < 0)
+        return io_error();
+    if (!S_ISREG(stx.stx_mode))
+        return -ENOENT;
+    if ((stx.stx_attributes & STATX_ATTR_MOUNT_ROOT) && !lookup->cross_mounts)
+        return -EXDEV;
+
+    struct stat st = {.st_dev = makedev(stx.stx_dev_major, stx.stx_dev_minor),
+                      .st_ino = stx.stx_ino,
+                      .st_mtim = {stx.stx_mtime.tv_sec, stx.stx_mtime.tv_nsec}};
+    *stat = (struct file_stat){
+        .size = stx.stx_size,
+        .mtime_ns = (int64_t)clock_ns(st.st_mtim),
+        .inode = filesystem_file_number(fd, &st, backing->location.volume->device),
+        .links = stx.stx_nlink,
+        .mount_bytes = (unsigned)lookup->mount_bytes,
+    };
+    if (backing->location.encrypted)
+        stat->size = size_of_content(fd, name, row, *stat);
+    return 0;
+}
+
+int backing_stat(const struct backing *backing, struct lookup *lookup, const char *path,
+                 const struct catalog_row *row, struct file_stat *stat)
+{
+    size_t mount_bytes = row ? row->stat.mount_bytes : 0;
+    int error = lookup_parent(lookup, path);
+
+    if (!error)
+        error = stat_in(backing, lookup, basename(path), row, stat);
+    if (error == -ENOENT && lookup->mount_bytes < mount_bytes &&
+        mount_bytes <= lookup->reached_bytes)
+        return BACKING_NOT_MOUNTED;
+    return error;
+}

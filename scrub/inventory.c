@@ -1,0 +1,149 @@
+#include "scrub/inventory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "scrub/target.h"
+#include "store/crypto/keyfile.h"
+
+struct taking {
+    const struct inventory *inventory;
+    const struct backing *backing;
+    struct walker walker;
+    struct merge merge;
+};
+
+static void on_absent(void *context, const struct catalog_row *row)
+{
+    const struct inventory *inventory = ((struct taking *)context)->inventory;
+
+    inventory->file(inventory->context, row->path, row, NULL);
+}
+
+static void on_not_mounted(void *context, const char *shown)
+{
+    const struct inventory *inventory = ((struct taking *)context)->inventory;
+
+    inventory->fail(inventory->context, shown, BACKING_NOT_MOUNTED);
+}
+
+static void meet(struct taking *taking, const char *shown)
+{
+    const struct inventory *inventory = taking->inventory;
+    struct merge *merge = &taking->merge;
+    const struct catalog_row *row = merge_meet(merge, shown);
+    struct file_stat stat;
+
+    if (inventory->catalog->error) {
+        taking->walker.stop = true;
+        return;
+    }
+
+    int error = backing_stat(taking->backing, &merge->lookup, merge->path, row, &stat);
+    if (!error)
+        inventory->file(inventory->context, merge->path, row, &stat);
+    else if (error == -EXDEV)
+        inventory->skip(inventory->context, shown, SKIP_MOUNT_POINT);
+    else if (error != -ENOENT)
+        inventory->fail(inventory->context, shown, error);
+}
+
+static void walk_file(struct walker *walker, void *state, struct folder *folder,
+                      struct tree_path path)
+{
+    (void)walker, (void)folder;
+    meet(state, path.text);
+}
+
+static void walk_fail(struct walker *walker, const char *path, int error)
+{
+    struct taking *taking = CONTAINER_OF(walker, struct taking, walker);
+
+    merge_spare(&taking->merge, path);
+    taking->inventory->fail(taking->inventory->context, path, error);
+}
+
+static void walk_skip(struct walker *walker, const char *path, enum skip_reason reason)
+{
+    struct taking *taking = CONTAINER_OF(walker, struct taking, walker);
+
+    if (reason == SKIP_VANISHED)
+        return;
+    merge_spare(&taking->merge, path);
+    taking->inventory->skip(taking->inventory->context, path, reason);
+}
+
+static enum skip_reason reason_to_skip(const struct backing *backing, int fd,
+                                       enum boundary boundary)
+{
+    if (boundary == BOUNDARY_MOUNT && scrub_target_is_mounted(fd))
+        return SKIP_OUTSIDE_VOLUME;
+    if (boundary != BOUNDARY_NONE && boundary_is_read_only(fd) &&
+        !boundary_is_read_only(backing->location.volume->root_fd))
+        return SKIP_READ_ONLY;
+    /* In a mount or under encryption, what looks like a root is only some of the files. */
+    if (backing_is_mounted(backing) || (backing->location.encrypted && boundary == BOUNDARY_NONE))
+        return SKIP_NONE;
+    return volume_is_root(fd) && (backing->location.encrypted || keyfile_expected(fd))
+               ? SKIP_OTHER_KEY
+               : SKIP_NONE;
+}
+
+static bool walk_enter(struct walker *walker, void **state, int fd, const char *path,
+                       enum boundary boundary)
+{
+    const struct taking *taking = *state;
+    enum skip_reason reason = reason_to_skip(taking->backing, fd, boundary);
+
+    if (reason)
+        walk_skip(walker, path, reason);
+    return !reason;
+}
+
+static void walk_scope(struct taking *taking)
+{
+    const struct scope *scope = taking->inventory->scope;
+    struct lookup top = backing_lookup(taking->backing, true);
+    char *inside = text_format("%s/.", scope->path);
+    int error = inside ? lookup_parent(&top, inside) : -ENOMEM;
+
+    if (error)
+        walk_fail(&taking->walker, scope->shown, error);
+    else
+        walk_tree(&taking->walker, taking, top.folder->fd,
+                  (struct tree_path){scope->shown, strlen(scope->shown)});
+    free(inside);
+    lookup_clear(&top);
+}
+
+void inventory_take(const struct inventory *inventory)
+{
+    const struct scope *scope = inventory->scope;
+    struct taking taking = {
+        .inventory = inventory,
+        .backing = scope->backing,
+        .walker = {.filter = inventory->filter,
+                   .memory_bytes = WALK_SORTING_BYTES,
+                   .cross_mounts = inventory->cross_mounts || backing_is_mounted(scope->backing),
+                   .file = walk_file,
+                   .fail = walk_fail,
+                   .skip = walk_skip,
+                   .enter = walk_enter},
+        .merge = {.scope = inventory->scope,
+                  .catalog = inventory->catalog,
+                  .filter = inventory->filter,
+                  .cross_mounts = inventory->cross_mounts,
+                  .absent = on_absent,
+                  .not_mounted = on_not_mounted,
+                  .context = &taking},
+    };
+
+    merge_begin(&taking.merge);
+    if (!*scope->below)
+        walk_scope(&taking);
+    else if (scope->exists)
+        meet(&taking, scope->shown);
+    merge_end(&taking.merge, true);
+}
