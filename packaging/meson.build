@@ -10,6 +10,11 @@ install_data('sumfs.bash',
 
 # Not libdir, which may name an architecture: systemd reads /usr/lib and /usr/local/lib.
 unit_dir = 'lib/systemd/system'
-configure_file(input: 'sumfs-scrub@.service.in', output: 'sumfs-scrub@.service',
-  configuration: {'bindir': bindir}, install_dir: unit_dir)
-install_data('sumfs-scrub@.timer', install_dir: unit_dir)
+foreach unit : ['sumfs-nightly@', 'sumfs-scrub@']
+  configure_file(input: unit + '.service.in', output: unit + '.service',
+    configuration: {'bindir': bindir}, install_dir: unit_dir)
+  install_data(unit + '.timer', install_dir: unit_dir)
+endforeach
+
+install_data('sumfs-textfile', install_dir: get_option('bindir'), install_mode: 'rwxr-xr-x')
+install_data('sumfs-alerts.yml', install_dir: get_option('datadir') / 'sumfs')

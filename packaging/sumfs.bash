@@ -19,7 +19,7 @@ _sumfs_value() {
     backend) _sumfs_offer_piece 'auto cuda cpu xxhash' ;;
     hash) _sumfs_offer_piece 'sha1 md5 sha256' ;;
     block_size) _sumfs_offer_piece '4K 8K 16K 32K 64K 128K 256K 512K 1M' ;;
-    jobs | exclude | parity) ;;
+    jobs | exclude | parity | time | bytes | limit | older-than | max-age | since) ;;
     *) return 1 ;;
     esac
 }
@@ -78,7 +78,7 @@ _sumfs() {
             sed -n 's/^  \(--\?[a-z-]\+\).*/\1/p' | sort -u)" "$cur"
     elif [[ $command == config ]] && _sumfs_has_operand; then
         _sumfs_setting "$program"
-    elif [[ $command == @(scan|verify|repair|accept|config) ||
+    elif [[ $command == @(scan|verify|repair|accept|config|scrub|health|diff|log) ||
         $prev == --@(*file|*from|manifest) ]]; then
         _filedir
     else

@@ -38,8 +38,13 @@ heading() {
     printf '\n== %s (%d:%02d)\n' "$1" $((SECONDS / 60)) $((SECONDS % 60))
 }
 
+# as_root COMMAND...
+as_root() {
+    if ((EUID)); then sudo "$@"; else "$@"; fi
+}
+
 install_missing() {
-    local package missing=() as_root=()
+    local package missing=()
 
     [[ ${SUMFS_INSTALL:-} != no ]] || return 0
     command -v apt-get >/dev/null ||
@@ -50,14 +55,30 @@ install_missing() {
     done
     ((${#missing[@]})) || return 0
 
-    if ((EUID)); then
-        command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
-        as_root=(sudo)
-    fi
+    ((!EUID)) || command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
     heading "Installing ${missing[*]}"
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+# Debian 12 has promtool only in the package of the server, which starts when it is installed. So
+# the one program is unpacked into the build directory instead.
+provide_promtool() {
+    local tools=$build/tools package=prometheus
+
+    PATH=$PATH:$tools
+    if [[ ${SUMFS_INSTALL:-} == no ]] || command -v promtool >/dev/null; then
+        return 0
+    fi
+    heading "Unpacking promtool into $tools"
+    apt-cache show prometheus &>/dev/null || as_root apt-get update -qq
+    [[ -z $(apt-cache search --names-only '^promtool$') ]] || package=promtool
+    mkdir -p "$tools"
+    (cd "$tools" && apt-get download -qq "$package" &&
+        dpkg-deb --fsys-tarfile "$package"_*.deb | tar -xO ./usr/bin/promtool >promtool.new &&
+        chmod +x promtool.new && mv promtool.new promtool && rm "$package"_*.deb) ||
+        die "cannot get promtool from the package $package; put it on PATH"
 }
 
 # configure DIR [MESON-OPTION...]: for running the tests
@@ -70,6 +91,7 @@ configure() {
 
 # run_pytest DIR [PYTEST-ARGUMENT...]
 run_pytest() {
+    provide_promtool
     # The Python that the packages above are for, whichever comes first on PATH.
     (cd "$repo" && SUMFS_BUILD=$1 /usr/bin/python3 -m pytest -n 4 -rsfE "${@:2}")
 }

@@ -34,10 +34,13 @@ def test_debian_package(sandbox, rng):
     assert "fuse3," in run("dpkg-deb", "--field", package, "Depends").stdout.split()
     run("dpkg-deb", "--extract", package, root)
     for name in ("share/man/man1/sumfs.1.gz", "share/man/man5/sumfs-format.5.gz",
-                 "share/bash-completion/completions/sumfs"):
+                 "share/bash-completion/completions/sumfs", "share/sumfs/sumfs-alerts.yml",
+                 "bin/sumfs-textfile"):
         assert (root / "usr" / name).is_file()
-    service, = root.rglob("sumfs-scrub@.service")
-    assert "ExecStart=/usr/bin/sumfs " in service.read_text()
+    for pair in ("sumfs-nightly", "sumfs-scrub"):
+        service, = root.rglob(f"{pair}@.service")
+        assert "ExecStart=/usr/bin/sumfs " in service.read_text()
+        assert service.with_suffix(".timer").is_file()
     assert has_kernels(root / "usr/bin/sumfs") >= has_kernels(BUILD / "sumfs")
     check_program(root / "usr/bin/sumfs", sandbox, rng)
 

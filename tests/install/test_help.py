@@ -9,7 +9,8 @@ from host import BUILD, REPO, run
 LONG_OPTION = r"(?<![\w-])--[a-z][a-z-]*"
 # Accepted so that scripts keep working, but of no use to these commands, and so not offered.
 IGNORED = {"verify": {"--hash"}, "repair": {"--hash"},
-           "forget": {"--backend", "--hash", "--passfile"}}
+           "forget": {"--backend", "--hash", "--passfile"},
+           "health": {"--passfile"}, "diff": {"--passfile"}}
 COMPLETE = r"""
 . /usr/share/bash-completion/bash_completion
 . "$1"
@@ -117,6 +118,14 @@ def test_the_program_takes_completed_values(complete, sandbox):
     ("sumfs scan --backend=c", {"cpu", "cuda"}),
     ("sumfs scan --hash sha1:m", {"md5"}),
     ("sumfs scan --jobs ", set()),
+    ("sumfs scr", {"scrub"}),
+    ("sumfs scrub my", {"my folder", "my file"}),
+    ("sumfs log my", {"my folder", "my file"}),
+    ("sumfs health --pr", {"--prometheus"}),
+    ("sumfs repair --mis", {"--missing"}),
+    ("sumfs scrub --time ", set()),
+    ("sumfs scrub --older-than=", set()),
+    ("sumfs health --max-age ", set()),
     ("sumfs a b -o ro,str", {"ro,strict"}),
     ("sumfs a b -o hash=md5,back", {"md5,backend="}),
     ("sumfs a b -o ro,backend=x", {"xxhash"}),

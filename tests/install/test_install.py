@@ -3,8 +3,10 @@
 import configparser
 import json
 import os
+import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -43,12 +45,16 @@ def test_installed_files(root):
     assert sorted(str(path.relative_to(prefix)) for path in root.rglob("*")
                   if not path.is_dir()) == [
         "bin/sumfs",
+        "bin/sumfs-textfile",
+        "lib/systemd/system/sumfs-nightly@.service",
+        "lib/systemd/system/sumfs-nightly@.timer",
         "lib/systemd/system/sumfs-scrub@.service",
         "lib/systemd/system/sumfs-scrub@.timer",
         "sbin/mount.fuse.sumfs",
         "share/bash-completion/completions/sumfs",
         "share/man/man1/sumfs.1",
         "share/man/man5/sumfs-format.5",
+        "share/sumfs/sumfs-alerts.yml",
     ]
     for page in prefix.glob("share/man/*/*"):
         shown = run("man", "--warnings", "--local-file", page, env={"LC_ALL": "C.UTF-8"})
@@ -109,8 +115,9 @@ def test_fake_mount_mounts_nothing(root, sandbox):
     assert not is_mounted(mnt)
 
 
-def test_systemd_accepts_the_units(installed):
-    names = [run("systemd-escape", f"--template=sumfs-scrub@.{kind}", "--path",
+@pytest.mark.parametrize("pair", ["sumfs-nightly", "sumfs-scrub"])
+def test_systemd_accepts_the_units(installed, pair):
+    names = [run("systemd-escape", f"--template={pair}@.{kind}", "--path",
                  "/srv/my-archive 2").stdout.strip() for kind in ("service", "timer")]
     done = run("systemd-analyze", "verify", *names, cwd="/")
     # A setting that it does not know is only a warning.
@@ -141,3 +148,53 @@ def test_service_fails_only_on_damage_or_error(installed, sandbox, rng, mounted)
     volume.damage("file", 5)
     assert not succeeds(path, 1)
     assert not succeeds(sandbox.folder(), 2)
+
+
+def run_nightly(path, **settings):
+    """Runs the service's commands as systemd would. Returns the scrub's exit, and the verdict."""
+    text = Path(UNITS, "sumfs-nightly@.service").read_text().replace("\\\n", " ")
+    service = dict(re.findall(r"^(\w+)=(.*)", text, re.M))
+    values = {**dict(re.findall(r"^Environment=(\w+)=(.*)", text, re.M)), **settings}
+    values.update(f=str(path), i=run("systemd-escape", "--path", path).stdout.strip())
+    assert service["CPUSchedulingPolicy"] == service["IOSchedulingClass"] == "idle"
+
+    def expand(word):
+        if re.fullmatch(r"\$\w+", word):
+            return values[word[1:]].split()
+        return [re.sub(r"\$\$|\$\{(\w+)\}|%(\w)",
+                       lambda found: values[found[found.lastindex]] if found.lastindex else "$",
+                       word)]
+
+    def execute(key, rc):
+        words = [part for word in shlex.split(service[key]) for part in expand(word)]
+        return run(*words, cwd="/", rc=rc).returncode
+
+    status = execute("ExecStart", None)
+    execute("ExecStopPost", 0)
+    return status, str(status) in ["0", *service["SuccessExitStatus"].split()]
+
+
+@pytest.mark.parametrize("mounted", [True, False], ids=["mount point", "backing directory"])
+def test_nightly_service_fails_only_on_damage_or_error(installed, sandbox, rng, mounted):
+    volume, metrics = sandbox.volume().mount(), sandbox.folder()
+    write_and_check(volume.mnt, rng)
+    (volume.mnt / "edited").write_text("before")
+    volume.remount() if mounted else volume.unmount()
+    path = volume.mnt if mounted else volume.backing
+    assert run_nightly(path) == (0, True)
+    assert run_nightly(path, SUMFS_TIME="soon") == (2, False)
+    (volume.backing / "edited").write_text("and afterwards")
+    assert run_nightly(path) == (3, True)
+    assert run_nightly(path, SUMFS_OPTIONS="--exclude edited --quiet") == (0, True)
+    volume.damage("file", 5)
+    assert run_nightly(path, SUMFS_TEXTFILE_DIR=str(metrics)) == (1, False)
+    written, = metrics.glob("*.prom")
+    assert f'sumfs_damaged_files{{path="{path}"}} 1\n' in written.read_text()
+
+
+def test_nightly_service_fails_without_the_disk(installed, sandbox):
+    bare, metrics = sandbox.folder(), sandbox.folder()
+    assert run_nightly(bare, SUMFS_TEXTFILE_DIR=str(metrics)) == (2, False)
+    assert not os.listdir(bare)
+    written, = metrics.glob("*.prom")
+    assert written.read_text().endswith(f'sumfs_up{{path="{bare}"}} 0\n')
