@@ -17,11 +17,12 @@ enum cache_news {
 
 /* A mount's link to its catalogue. fd is a backing file, and size that of its content. */
 struct cache_observer {
-    /* Is called with the file locked, and must not wait. */
+    /* Is called with the file locked, and may wait only a moment. */
     void (*note)(const struct cache_observer *observer, int fd, uint64_t size,
                  enum cache_news news);
-    /* Sets the witness if there is one. No lock is held. */
-    void (*recall)(const struct cache_observer *observer, int fd, struct witness *witness);
+    /* Sets the witness if there is one, or returns -EBUSY if it cannot tell. No lock is held. */
+    int (*recall)(const struct cache_observer *observer, int fd, bool patient,
+                  struct witness *witness);
 };
 
 struct cache_options {

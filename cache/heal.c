@@ -196,6 +196,13 @@ int healer_heal(struct healer *healer, uint64_t index)
 
     if (result == IS_REBUILT && healer->purpose != HEALER_TRIAL)
         return write_back(healer, index);
+
+    /* A cipher page can lie in two blocks, and then heals the second with the first. */
+    const struct ranges *healed = &healer->healed;
+    struct range block = whole_blocks(healer->file, range_of(healer->file, index));
+    if (result == IS_SOUND && cache_is_encrypted(healer->file->cache) && healed->count &&
+        healed->at[healed->count - 1].end == block.start)
+        damage_forget_range(healer->file, block);
     return result < 0 ? result : 0;
 }
 

@@ -317,15 +317,15 @@ static int lock_write_mutex(struct file *file, const struct cancel *cancel)
 }
 
 /* Before any lock is taken, so that no read or write waits for the catalogue. */
-static void ask_for_witness(struct file *file, struct witness *witness)
+static int ask_for_witness(struct file *file, bool patient, struct witness *witness)
 {
     const struct cache_observer *observer = file->cache->options.observer;
 
     pthread_rwlock_rdlock(&file->lock);
     bool is_new = file->state->is == STATE_NEW;
     pthread_rwlock_unlock(&file->lock);
-    if (observer && is_new)
-        observer->recall(observer, file->content.inode.fd, witness);
+    return observer && is_new ? observer->recall(observer, file->content.inode.fd, patient, witness)
+                              : 0;
 }
 
 int pass_run(struct file *file, const struct pass_request *asked, const struct cancel *cancel,
@@ -334,10 +334,15 @@ int pass_run(struct file *file, const struct pass_request *asked, const struct c
     const struct goal_rules *rules = pass_rules_of(asked->goal);
     struct pass_request request = *asked;
 
-    ask_for_witness(file, &request.witness);
+    if (!rules)
+        return -EINVAL;
 
-    int error = !rules ? -EINVAL : rules->looks_up ? lock_write_mutex(file, cancel) : 0;
-
+    int error = ask_for_witness(file, !rules->looks_up, &request.witness);
+    /* A record that was made without the witness would silence it for good. */
+    if (error && rules->looks_up)
+        request.goal = PASS_LIST;
+    if (rules->looks_up)
+        error = lock_write_mutex(file, cancel);
     if (error)
         return error;
 

@@ -114,7 +114,9 @@ static void conclude_contradiction(struct pass *pass, const struct verify_result
         request->keeps_evidence && !(request->may_be_edited && result->matches_record);
     /* cshatag's tag and the catalogue go out of date with a mere touch, which evidence does not. */
     bool is_dated = result->contradicts == CLAIM_SHATAG || result->contradicts == CLAIM_CATALOG;
-    bool keeps = pass->rules->scans && result->contradicts != CLAIM_EVIDENCE &&
+    bool may_keep =
+        pass->rules->scans || (pass_stores(pass) && result->contradicts == CLAIM_CATALOG);
+    bool keeps = may_keep && result->contradicts != CLAIM_EVIDENCE &&
                  (result->unexpected ? held_against_it : is_dated);
     int error = keeps ? evidence_keep(file, expected, findings_of(pass, whole).id) : 0;
 

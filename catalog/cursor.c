@@ -39,17 +39,25 @@ void cursor_open_due(struct cursor *cursor, struct catalog *catalog, const char 
         "INSERT INTO due SELECT path FROM files AS file WHERE " PATH_IN_SCOPE
         " AND absent_ns = 0 AND visited_ns NOT BETWEEN ?6 AND ?4"
         " AND (status IN ('corrupt', 'unreadable') OR (NOT ?3 AND"
-        "  (verified_ns < ?2 OR verified_ns > ?4 OR resume_offset OR (?5 AND NOT parity))))"
-        " AND (links <= 1 OR path = (SELECT min(path) FROM files INDEXED BY linked_files"
-        "  WHERE links > 1 AND inode = file.inode AND size = file.size"
-        "   AND mtime_ns = file.mtime_ns AND absent_ns = 0 AND " PATH_IN_SCOPE "))"
+        "  (verified_ns < ?2 OR verified_ns > ?4 OR resume_offset OR stale"
+        "   OR (?5 AND NOT parity))))"
         " ORDER BY resume_offset = 0, iif(visited_ns > ?4, 0, visited_ns), path";
 
     cursor_open(cursor, catalog, scope, ROWS_DUE);
-    sql_script(catalog, "DROP TABLE IF EXISTS temp.due; CREATE TEMP TABLE due (name TEXT)");
+    sql_script(catalog,
+               "DROP TABLE IF EXISTS temp.due; CREATE TEMP TABLE due (name TEXT);"
+               "DROP TABLE IF EXISTS temp.given; CREATE TEMP TABLE given (inode, size, mtime_ns,"
+               " PRIMARY KEY (inode, size, mtime_ns)) WITHOUT ROWID");
     sql_run(catalog, choose, SQL_TEXT(scope), SQL_INT(rule->verified_before_ns),
             SQL_INT(rule->only_damaged), SQL_INT(clock_wall_ns()), SQL_INT(rule->wants_parity),
             SQL_INT(rule->began_ns));
+}
+
+bool cursor_gave_other_link(struct cursor *cursor, const struct catalog_row *row)
+{
+    return row->stat.links > 1 &&
+           !sql_run(cursor->catalog, "INSERT OR IGNORE INTO given VALUES (?, ?, ?) RETURNING true",
+                    SQL_INT(row->stat.inode), SQL_INT(row->stat.size), SQL_INT(row->stat.mtime_ns));
 }
 
 static void empty_page(struct cursor *cursor)

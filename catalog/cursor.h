@@ -35,9 +35,12 @@ struct due_rule {
     int64_t began_ns;  /* none is that this run has visited already */
 };
 
-/* Each file under one of its names. One that was begun comes first, then the longest unvisited. */
+/* A file that was begun comes first, then the longest unvisited. */
 void cursor_open_due(struct cursor *cursor, struct catalog *catalog, const char *scope,
                      const struct due_rule *rule);
+
+/* For such a cursor. Whether this was asked before about the same file, under another name. */
+bool cursor_gave_other_link(struct cursor *cursor, const struct catalog_row *row);
 
 /* The row lasts until the next call. NULL at the end, and when the catalogue has failed. */
 const struct catalog_row *cursor_next(struct cursor *cursor);

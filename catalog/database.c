@@ -15,8 +15,6 @@
 #include "catalog/vfs.h"
 #include "store/meta_dir.h"
 
-#define BUSY_LIMIT_NS (60 * SECOND_NS)
-
 /* SQLite's own handler waits longer each time, and would miss the gaps between batches. */
 static int wait_for_lock(void *context, int attempts)
 {
@@ -25,7 +23,7 @@ static int wait_for_lock(void *context, int attempts)
     if (attempts == 0)
         catalog->busy_since_ns = clock_now_ns();
     clock_sleep(2 * MILLISECOND_NS);
-    return clock_now_ns() - catalog->busy_since_ns < BUSY_LIMIT_NS;
+    return clock_now_ns() - catalog->busy_since_ns < catalog->busy_limit_ns;
 }
 
 /* Root may open a file that a user wrote, so nothing in it gets to run. */
@@ -106,10 +104,12 @@ static void open_once(struct catalog *catalog, enum catalog_use use)
 int catalog_open(struct catalog *catalog, const struct catalog_location *location,
                  enum catalog_use use)
 {
-    *catalog = (struct catalog){.location = location};
+    const struct catalog closed = {.location = location, .busy_limit_ns = CATALOG_BUSY_LIMIT_NS};
+
+    *catalog = closed;
     open_once(catalog, use);
     if (use != CATALOG_USE && catalog_set_aside(catalog)) {
-        *catalog = (struct catalog){.location = location};
+        *catalog = closed;
         open_once(catalog, CATALOG_CREATE);
     }
     return catalog->error;
@@ -124,9 +124,15 @@ static bool has_moved(const struct catalog *catalog)
     return moved;
 }
 
-bool catalog_is_current(const struct catalog *catalog)
+void catalog_reuse(struct catalog *catalog, const struct catalog_location *location,
+                   uint64_t busy_limit_ns)
 {
-    return catalog->db && !catalog->error && !has_moved(catalog);
+    catalog->busy_limit_ns = busy_limit_ns;
+    if (catalog->db && !catalog->error && !has_moved(catalog))
+        return;
+    sql_disconnect(catalog);
+    *catalog = (struct catalog){.location = location, .busy_limit_ns = busy_limit_ns};
+    open_once(catalog, CATALOG_USE);
 }
 
 bool catalog_set_aside(struct catalog *catalog)
@@ -134,8 +140,7 @@ bool catalog_set_aside(struct catalog *catalog)
     const struct volume *volume = catalog->location->volume;
     bool moved = has_moved(catalog);
 
-    /* A bad sector reads as EIO. */
-    if (catalog->error != CATALOG_DAMAGED && catalog->error != -EIO)
+    if (catalog->error != CATALOG_DAMAGED)
         return false;
     sql_disconnect(catalog);
     if (moved)

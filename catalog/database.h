@@ -2,7 +2,11 @@
 #ifndef SUMFS_CATALOG_DATABASE_H
 #define SUMFS_CATALOG_DATABASE_H
 
+#include "base/clock.h"
 #include "catalog/sql.h"
+
+/* How long another program may keep it locked before that is a failure. */
+#define CATALOG_BUSY_LIMIT_NS (60 * SECOND_NS)
 
 enum catalog_use {
     CATALOG_USE,    /* -ENOENT if there is none */
@@ -14,8 +18,9 @@ enum catalog_use {
 int catalog_open(struct catalog *catalog, const struct catalog_location *location,
                  enum catalog_use use);
 
-/* Whether it is open, has not failed, and was not replaced since. */
-bool catalog_is_current(const struct catalog *catalog);
+/* Opens it for CATALOG_USE, unless it is open, has not failed, and was not replaced since. */
+void catalog_reuse(struct catalog *catalog, const struct catalog_location *location,
+                   uint64_t busy_limit_ns);
 
 /* If it was found damaged, moves it out of the way and says so. Returns whether it did. */
 bool catalog_set_aside(struct catalog *catalog);

@@ -1,5 +1,10 @@
 #include "catalog/findings.h"
 
+#include <errno.h>
+#include <string.h>
+
+#include "store/filesystem.h"
+
 static const char *const remedy_events[] = {
     [REMEDY_HEALED] = "healed",
     [REMEDY_REPAIRED] = "repaired",
@@ -13,11 +18,20 @@ bool findings_stat_is_news(const struct catalog_row *row, const struct file_stat
            (!row->stale && !row_describes(row, stat));
 }
 
-static void take_stat(struct catalog_row *row, const struct file_stat *stat)
+static void take_stat(const struct catalog *catalog, struct catalog_row *row,
+                      const struct file_stat *stat)
 {
-    /* Another inode is another place on the disk, which no one has begun to verify. */
-    if ((stat->inode && row->stat.inode != stat->inode) || !row_describes(row, stat))
+    /* Another inode is another place on the disk, which no one has verified. */
+    bool is_elsewhere = stat->inode && row->stat.inode && row->stat.inode != stat->inode &&
+                        filesystem_keeps_inode_numbers(catalog->location->volume->root_fd);
+
+    if (is_elsewhere)
+        row->verified_ns = 0;
+    /* A file that keeps changing has had its turn, or no other would ever get one. */
+    if (row->resume.offset && (is_elsewhere || !row_describes(row, stat))) {
+        row->visited_ns = row->resume.started_ns;
         row->resume.offset = 0;
+    }
     if (row->absent_ns || !row_describes(row, stat))
         row->stale = true;
     if (stat->inode) {
@@ -64,7 +78,7 @@ static void take_content(struct catalog *catalog, struct catalog_row *row,
                          const struct change *change, bool differs)
 {
     if (differs) {
-        row->verified_ns = row->visited_ns = 0;
+        row->verified_ns = 0;
         row->parity = false;
     }
     if (differs || change->finding.algs)
@@ -186,36 +200,37 @@ static void update_other_links(struct catalog *catalog, const struct catalog_row
             SQL_TEXT(row->path), SQL_INT(row->stat.inode));
 }
 
-static bool exists_now(const struct probe *probe, const char *path, bool as_seen)
-{
-    return probe->exists ? probe->exists(probe->context, path) : as_seen;
-}
-
-static void take_absence(struct catalog *catalog, const struct change *change,
-                         const struct probe *probe)
-{
-    if (!exists_now(probe, change->path, false))
-        sql_run(catalog, "UPDATE files SET absent_ns = ? WHERE path = ? AND absent_ns = 0",
-                SQL_INT(change->began_ns), SQL_TEXT(change->path));
-}
-
 /*
- * The daemon may have taken the file's row away since the file was seen. If the file is there
- * now, within the transaction, whatever the daemon does to it next finds the new row.
+ * A name may have changed hands in the mount since the command saw it. If the file is there now,
+ * within the transaction, whatever the daemon does to it next finds the row as this leaves it.
  */
+static bool is_outdated(const struct change *change, const struct probe *probe)
+{
+    uint64_t inode = 0;
+
+    if (!probe->find)
+        return false;
+
+    bool is_there = probe->find(probe->context, change->path, &inode) != -ENOENT;
+    if (change->kind == CHANGE_ABSENT)
+        return is_there;
+    return !is_there || (inode && change->stat.inode && inode != change->stat.inode);
+}
+
 static bool load_or_begin(struct catalog *catalog, const struct change *change,
                           const struct probe *probe, struct catalog_row *row)
 {
     if (row_load(catalog, change->path, row))
         return true;
-    if (!exists_now(probe, change->path, true))
+    if (strncmp(basename(change->path), RESTORE_DRAFT_PREFIX, strlen(RESTORE_DRAFT_PREFIX)) == 0)
         return false;
     *row = (struct catalog_row){
         .path = change->path,
         .stat = change->stat,
         .status = STATUS_NEW,
         .stale = true,
-        .added_ns = clock_wall_ns(),
+        /* That is when the file was last known to have the name. */
+        .added_ns = probe->find ? clock_wall_ns() : change->began_ns,
     };
     return true;
 }
@@ -224,8 +239,11 @@ void findings_apply(struct catalog *catalog, const struct change *change, const 
 {
     struct catalog_row row;
 
+    if (is_outdated(change, probe))
+        return;
     if (change->kind == CHANGE_ABSENT) {
-        take_absence(catalog, change, probe);
+        sql_run(catalog, "UPDATE files SET absent_ns = ? WHERE path = ? AND absent_ns = 0",
+                SQL_INT(change->began_ns), SQL_TEXT(change->path));
         return;
     }
     if (change->kind == CHANGE_FAILED) {
@@ -237,7 +255,7 @@ void findings_apply(struct catalog *catalog, const struct change *change, const 
         return;
 
     bool was_missing = row.missing, was_new = row.status == STATUS_NEW;
-    take_stat(&row, &change->stat);
+    take_stat(catalog, &row, &change->stat);
     if (was_missing && !(change->kind == CHANGE_CHECKED && change->finding.remedy))
         change_add_event(catalog, change, "added", &row);
     if (change->kind == CHANGE_CHECKED)

@@ -4,9 +4,13 @@
 
 #include "catalog/change.h"
 
-/* Tells whether a path is a file now. NULL where no mount can change that meanwhile. */
+/* A file that is being restored has such a name. It gets no row, so it is never taken for moved. */
+#define RESTORE_DRAFT_PREFIX ".sumfs-restore-"
+
+/* Tells which file has a path now. `find` is NULL where no mount can change that meanwhile. */
 struct probe {
-    bool (*exists)(void *context, const char *path);
+    /* Returns -ENOENT if no regular file has. */
+    int (*find)(void *context, const char *path, uint64_t *inode);
     void *context;
 };
 

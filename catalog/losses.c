@@ -41,6 +41,19 @@ static const char inherit[] =
     " FROM moves JOIN files AS old ON old.path = moves.old"
     " WHERE new.path = moves.new AND same_inode";
 
+/* A copy has the damage too, until a check shows otherwise, and so has each hard link. */
+static const char inherit_damage[] =
+    "UPDATE files AS new SET status = old.status, damaged_ns = old.damaged_ns"
+    " FROM moves JOIN files AS old ON old.path = moves.old"
+    " WHERE new.path = moves.new AND NOT same_inode AND new.verified_ns = 0"
+    "  AND old.status IN ('corrupt', 'unreadable');"
+    "UPDATE files AS link INDEXED BY linked_files"
+    " SET status = old.status, damaged_ns = old.damaged_ns"
+    " FROM moves JOIN files AS old ON old.path = moves.old JOIN files AS new ON new.path = "
+    "moves.new"
+    " WHERE link.links > 1 AND link.inode = new.inode AND link.absent_ns = 0 AND same_inode"
+    "  AND old.status IN ('corrupt', 'unreadable')";
+
 static void apply_moves(struct catalog *catalog, const struct change *change)
 {
     if (!sql_number(catalog, "SELECT EXISTS (SELECT * FROM moves)"))
@@ -54,6 +67,7 @@ static void apply_moves(struct catalog *catalog, const struct change *change)
                           " FROM moves JOIN files ON path = old ORDER BY new",
             SQL_INT(clock_wall_ns()), SQL_TEXT(change->actor.command), SQL_INT(change->actor.uid));
     sql_script(catalog, inherit);
+    sql_script(catalog, inherit_damage);
     sql_script(catalog, "UPDATE files SET added_ns = (SELECT old.added_ns FROM moves"
                         "  JOIN files AS old ON old.path = moves.old WHERE new = files.path)"
                         " WHERE path IN (SELECT new FROM moves);"

@@ -55,7 +55,8 @@ void names_rename(struct catalog *catalog, const struct change *change)
     /* That is how editors save. The old digest must not speak against the new content. */
     sql_run(catalog,
             "UPDATE files SET status = iif(status = 'new', status, 'unverified'), stale = true,"
-            "  mtime_ns = -1, parity = false, verified_ns = 0, visited_ns = 0, resume_offset = 0"
+            "  mtime_ns = -1, parity = false, verified_ns = 0,"
+            "  visited_ns = max(visited_ns, iif(resume_offset, resume_ns, 0)), resume_offset = 0"
             " WHERE path = ?",
             SQL_TEXT(change->path));
 }

@@ -28,8 +28,13 @@ bool sql_check(struct catalog *catalog, int code)
     case SQLITE_BUSY:
         sql_fail(catalog, -EBUSY, "another program keeps it locked");
         break;
+    case SQLITE_FULL:
+        sql_fail(catalog, -ENOSPC, NULL);
+        break;
     case SQLITE_CANTOPEN:
     case SQLITE_IOERR:
+        if (sqlite3_extended_errcode(catalog->db) == SQLITE_IOERR_CORRUPTFS)
+            sql_fail(catalog, CATALOG_DAMAGED, "a sector of it cannot be read");
         system_error = sqlite3_system_errno(catalog->db);
         sql_fail(catalog, system_error ? -system_error : -EIO, NULL);
         break;

@@ -18,7 +18,7 @@ struct catalog {
     sqlite3 *db;
     int error;
     char cause[160];
-    uint64_t busy_since_ns;
+    uint64_t busy_since_ns, busy_limit_ns;
 
     struct {
         const char *text;

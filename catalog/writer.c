@@ -12,6 +12,7 @@
 #include "catalog/scrubs.h"
 
 #define BATCH_DELAY_NS SECOND_NS
+#define RETRY_DELAY_NS SECOND_NS
 #define BATCH_CHANGES 16384
 #define DAEMON_QUEUE_LIMIT 262144
 
@@ -28,6 +29,7 @@ struct catalog_writer {
     struct queue queue; /* its lock covers all that follows */
     pthread_cond_t progress;
     uint64_t posted, taken, finished; /* counts of changes */
+    uint64_t failures;                /* attempts that are to be repeated */
     uint64_t wanted;                  /* someone waits until finished gets here */
     uint64_t due_ns;                  /* when the oldest queued change has waited long enough */
     bool stopping, overflowed;
@@ -104,6 +106,31 @@ static bool wait_for_batch(struct catalog_writer *writer)
     return !list_empty(&writer->queue.items);
 }
 
+/* If a daemon dropped a deletion because the disk was full, the file would count as missing. */
+static bool is_worth_retrying(const struct catalog_writer *writer, int error)
+{
+    return writer->options.for_daemon && !writer->stopping &&
+           (error == -EBUSY || error == -ENOSPC || error == -EDQUOT || error == -EMFILE ||
+            error == -ENOMEM);
+}
+
+static void commit_or_give_up(struct catalog_writer *writer, const struct list *batch)
+{
+    for (;;) {
+        pthread_mutex_unlock(&writer->queue.lock);
+        int error = commit(writer, batch);
+        pthread_mutex_lock(&writer->queue.lock);
+
+        writer->error = error;
+        if (!is_worth_retrying(writer, error))
+            return;
+        writer->failures++;
+        pthread_cond_broadcast(&writer->progress);
+        clock_wait_until(&writer->queue.ready, &writer->queue.lock,
+                         clock_now_ns() + RETRY_DELAY_NS);
+    }
+}
+
 static void *write_batches(void *context)
 {
     struct catalog_writer *writer = context;
@@ -117,18 +144,8 @@ static void *write_batches(void *context)
             writer->taken++;
         }
         pthread_cond_broadcast(&writer->progress);
-
-        int error = writer->options.for_daemon ? 0 : writer->error;
-        while (!error) {
-            pthread_mutex_unlock(&writer->queue.lock);
-            error = commit(writer, &batch);
-            pthread_mutex_lock(&writer->queue.lock);
-            writer->error = error;
-            if (error != -EBUSY || !writer->options.for_daemon || writer->stopping)
-                break;
-            pthread_cond_broadcast(&writer->progress);
-            error = 0;
-        }
+        if (writer->options.for_daemon || !writer->error)
+            commit_or_give_up(writer, &batch);
         free_changes(&batch);
         writer->finished = writer->taken;
         pthread_cond_broadcast(&writer->progress);
@@ -204,18 +221,19 @@ void catalog_writer_post(struct catalog_writer *writer, const struct change *cha
     pthread_mutex_unlock(&writer->queue.lock);
 }
 
-int catalog_writer_flush(struct catalog_writer *writer)
+int catalog_writer_flush(struct catalog_writer *writer, uint64_t limit_ns)
 {
-    pthread_mutex_lock(&writer->queue.lock);
-    uint64_t wanted = writer->wanted = writer->posted;
-    pthread_cond_signal(&writer->queue.ready);
-    while (writer->finished < wanted) {
-        pthread_cond_wait(&writer->progress, &writer->queue.lock);
-        if (writer->error == -EBUSY)
-            break;
-    }
+    uint64_t end_ns = clock_now_ns() + limit_ns;
 
-    int error = writer->error;
+    pthread_mutex_lock(&writer->queue.lock);
+    uint64_t wanted = writer->wanted = writer->posted, failures = writer->failures;
+    pthread_cond_signal(&writer->queue.ready);
+    while (writer->finished < wanted && writer->failures == failures && clock_now_ns() < end_ns)
+        clock_wait_until(&writer->progress, &writer->queue.lock, end_ns);
+
+    int error = writer->options.for_daemon ? 0 : writer->error;
+    if (writer->finished < wanted)
+        error = writer->failures == failures || !writer->error ? -EBUSY : writer->error;
     pthread_mutex_unlock(&writer->queue.lock);
     return error;
 }

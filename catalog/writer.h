@@ -9,8 +9,8 @@ struct writer_options {
 
     /*
      * A daemon's writer keeps no one waiting, and so drops changes when too many have queued up.
-     * It makes a catalogue only for a finding, and tries again after a failure. A command's
-     * writer needs the catalogue to exist, and does nothing more after a failure.
+     * It makes a catalogue only for a finding, and tries again while a failure may pass. A
+     * command's writer needs the catalogue to exist, and does nothing more after a failure.
      */
     bool for_daemon;
 
@@ -26,8 +26,13 @@ int catalog_writer_start(struct catalog_writer **out, const struct writer_option
 /* Copies the change and its paths. Changes are applied in the order in which they were posted. */
 void catalog_writer_post(struct catalog_writer *writer, const struct change *change);
 
-/* Waits until all that was posted is committed. A failure has been logged. */
-int catalog_writer_flush(struct catalog_writer *writer);
+#define FLUSH_NO_LIMIT ((uint64_t)1 << 60)
+
+/*
+ * Waits until all that was posted is committed, or returns -EBUSY after limit_ns. Other failures
+ * have been logged. A daemon's writer fails only while it still holds changes.
+ */
+int catalog_writer_flush(struct catalog_writer *writer, uint64_t limit_ns);
 
 /* Flushes. Accepts NULL. */
 int catalog_writer_stop(struct catalog_writer *writer);

@@ -9,58 +9,71 @@
 #include "catalog/writer.h"
 #include "control/catalog_access.h"
 
+/* For threads that reads and writes also need. */
+#define BRIEF_WAIT_NS (100 * MILLISECOND_NS)
+
 struct mount_catalog {
     struct cache_observer observer;
     struct catalog_location location;
     struct catalog_writer *writer; /* NULL in a read-only mount */
 
-    /* Shared while a name changes, and exclusive if it is a directory's. Taken before rename_lock.
-     */
+    /* Shared while a name changes, exclusive for a directory's. Taken before rename_lock. */
     pthread_rwlock_t names_lock;
 
     pthread_mutex_t reader_lock;
     struct catalog reader; /* stays open, since many files in a row may lack a record */
 };
 
-static bool exists(void *context, const char *path)
-{
-    const struct mount_catalog *catalog = context;
-
-    return faccessat(catalog->location.volume->root_fd, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
 static void note(const struct cache_observer *observer, int fd, uint64_t size, enum cache_news news)
 {
-    const struct mount_catalog *catalog = CONTAINER_OF(observer, struct mount_catalog, observer);
-    char *path = catalog->writer ? catalog_path_of(&catalog->location, fd, NULL) : NULL;
-    struct change change = {.kind = CHANGE_CHECKED, .path = path, .actor = {"mount", geteuid()}};
+    struct mount_catalog *catalog = CONTAINER_OF(observer, struct mount_catalog, observer);
+    struct timespec deadline = clock_wall_deadline(BRIEF_WAIT_NS);
+    struct change change = {.kind = CHANGE_CHECKED, .actor = {"mount", geteuid()}};
     struct stat st;
 
-    if (path && fstat(fd, &st) == 0) {
+    if (!catalog->writer)
+        return;
+
+    /* So that the finding and a rename of its file are posted in their true order. */
+    bool locked = pthread_rwlock_timedwrlock(&catalog->names_lock, &deadline) == 0;
+    char *path = catalog_path_of(&catalog->location, fd, NULL);
+    /* The path of a descriptor may be a name that has been removed. */
+    if (path && fstatat(catalog->location.volume->root_fd, path, &st, AT_SYMLINK_NOFOLLOW) == 0) {
+        change.path = path;
+        change.began_ns = clock_wall_ns();
         change.stat = (struct file_stat){.size = size, .mtime_ns = (int64_t)clock_ns(st.st_mtim)};
         change.finding.status = news == NEWS_DAMAGED ? STATUS_CORRUPT : STATUS_OK;
         change.finding.remedy = news == NEWS_DAMAGED ? REMEDY_NONE : REMEDY_HEALED;
         change.finding.depth = news == NEWS_HEALED ? DEPTH_CONTENT : DEPTH_RECORD;
         catalog_writer_post(catalog->writer, &change);
     }
+    if (locked)
+        pthread_rwlock_unlock(&catalog->names_lock);
     free(path);
 }
 
-static void recall(const struct cache_observer *observer, int fd, struct witness *witness)
+static int recall(const struct cache_observer *observer, int fd, bool patient,
+                  struct witness *witness)
 {
     struct mount_catalog *catalog = CONTAINER_OF(observer, struct mount_catalog, observer);
-    char *path = catalog_path_of(&catalog->location, fd, NULL);
+    uint64_t limit_ns = patient ? CATALOG_BUSY_LIMIT_NS : BRIEF_WAIT_NS;
+    struct timespec deadline = clock_wall_deadline(limit_ns);
     struct catalog_row row;
 
-    pthread_mutex_lock(&catalog->reader_lock);
-    if (!catalog_is_current(&catalog->reader)) {
-        catalog_close(&catalog->reader);
-        catalog_open(&catalog->reader, &catalog->location, CATALOG_USE);
-    }
+    /* The file's row may still be under the name that it had a moment ago. */
+    if ((catalog->writer && catalog_writer_flush(catalog->writer, limit_ns) == -EBUSY) ||
+        pthread_mutex_timedlock(&catalog->reader_lock, &deadline))
+        return -EBUSY;
+
+    char *path = catalog_path_of(&catalog->location, fd, NULL);
+    catalog_reuse(&catalog->reader, &catalog->location, limit_ns);
     if (path && row_load(&catalog->reader, path, &row))
         *witness = row_witness(&row, &catalog->location);
+
+    int error = catalog->reader.error == -EBUSY ? -EBUSY : 0;
     pthread_mutex_unlock(&catalog->reader_lock);
     free(path);
+    return error;
 }
 
 int mount_catalog_open(struct mount_catalog **out, const struct volume *volume)
@@ -78,8 +91,7 @@ int mount_catalog_open(struct mount_catalog **out, const struct volume *volume)
     pthread_rwlock_init(&catalog->names_lock, &fair);
     pthread_mutex_init(&catalog->reader_lock, NULL);
 
-    struct writer_options options = {
-        .location = &catalog->location, .for_daemon = true, .probe = {exists, catalog}};
+    struct writer_options options = {.location = &catalog->location, .for_daemon = true};
     int error = catalog_locate(&catalog->location, volume);
     if (!error && volume_is_writable(volume))
         error = catalog_writer_start(&catalog->writer, &options);
@@ -147,9 +159,8 @@ int mount_catalog_answer(struct mount_catalog *catalog, int fd, struct wire_cata
         /* A name that the caller has seen go may not have been reported yet. */
         pthread_rwlock_wrlock(&catalog->names_lock);
         pthread_rwlock_unlock(&catalog->names_lock);
-        /* The caller meets any other failure itself. */
-        if (catalog_writer_flush(catalog->writer) == -EBUSY)
-            return -EBUSY;
+        if ((error = catalog_writer_flush(catalog->writer, CATALOG_BUSY_LIMIT_NS)))
+            return error;
     }
 
     char *path = catalog_path_of(&catalog->location, fd, NULL);

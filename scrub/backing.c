@@ -130,7 +130,7 @@ static uint64_t size_of_content(int directory_fd, const char *name, const struct
 }
 
 static int stat_in(const struct backing *backing, const struct lookup *lookup, const char *name,
-                   const struct catalog_row *row, struct file_stat *stat)
+                   struct file_stat *stat)
 {
     int fd = lookup->folder->fd;
     struct statx stx;
@@ -152,8 +152,6 @@ static int stat_in(const struct backing *backing, const struct lookup *lookup, c
         .links = stx.stx_nlink,
         .mount_bytes = (unsigned)lookup->mount_bytes,
     };
-    if (backing->location.encrypted)
-        stat->size = size_of_content(fd, name, row, *stat);
     return 0;
 }
 
@@ -164,9 +162,23 @@ int backing_stat(const struct backing *backing, struct lookup *lookup, const cha
     int error = lookup_parent(lookup, path);
 
     if (!error)
-        error = stat_in(backing, lookup, basename(path), row, stat);
+        error = stat_in(backing, lookup, basename(path), stat);
+    if (!error && backing->location.encrypted)
+        stat->size = size_of_content(lookup->folder->fd, basename(path), row, *stat);
     if (error == -ENOENT && lookup->mount_bytes < mount_bytes &&
         mount_bytes <= lookup->reached_bytes)
         return BACKING_NOT_MOUNTED;
+    return error;
+}
+
+int backing_inode(const struct backing *backing, struct lookup *lookup, const char *path,
+                  uint64_t *inode)
+{
+    struct file_stat stat = {0};
+    int error = lookup_parent(lookup, path);
+
+    if (!error)
+        error = stat_in(backing, lookup, basename(path), &stat);
+    *inode = stat.inode;
     return error;
 }

@@ -48,4 +48,8 @@ struct lookup backing_lookup(const struct backing *backing, bool cross_mounts);
 int backing_stat(const struct backing *backing, struct lookup *lookup, const char *path,
                  const struct catalog_row *row, struct file_stat *stat);
 
+/* The same for the inode number alone. */
+int backing_inode(const struct backing *backing, struct lookup *lookup, const char *path,
+                  uint64_t *inode);
+
 #endif

@@ -48,6 +48,8 @@ static void meet(struct taking *taking, const char *shown)
         inventory->skip(inventory->context, shown, SKIP_MOUNT_POINT);
     else if (error != -ENOENT)
         inventory->fail(inventory->context, shown, error);
+    else if (row)
+        inventory->file(inventory->context, merge->path, row, NULL);
 }
 
 static void walk_file(struct walker *walker, void *state, struct folder *folder,

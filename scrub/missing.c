@@ -70,6 +70,10 @@ static bool restore_row(struct scrub_ctx *ctx, const struct scope *scope,
     /* The walk has told of the first, and the list's turn is over. */
     if (absence == BACKING_NOT_MOUNTED || spellings_expect(&ctx->spellings, name).algs)
         return false;
+    /* Restoring takes long, and the file may have been deleted through the mount meanwhile. */
+    if (backing_flush(scope->backing) == 0 &&
+        !row_load(&ctx->tracker->catalog, row->path, &(struct catalog_row){0}))
+        return false;
     restore_file(ctx, &(struct restoration){
                           .top_fd = scope->folder->fd,
                           .path = scope_from_folder(scope, row->path),

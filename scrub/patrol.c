@@ -127,15 +127,15 @@ static bool may_go_on(struct patrol *patrol)
 }
 
 /* A file that has a complete record is not read, and so is taken in whatever its size. */
-static void record(struct patrol *patrol, const struct catalog_row *row)
+static void record(struct patrol *patrol, const struct catalog_row *row, bool may_read)
 {
     uint64_t size = row->stat.size;
     struct patrol_order order = {patrol->budget, .kind = PATROL_RECORD};
 
     has_room_for(patrol, size);
     order.bounds = budget_bounds(patrol->budget, size);
-    if (patrol->bounds->known_bad)
-        order.bounds.size_below = 1;
+    if (!may_read)
+        order.bounds.size_below = PATROL_NO_READING;
     if (!order.bounds.size_below || size < order.bounds.size_below)
         order.charged_bytes = size;
     submit(patrol, row, order);
@@ -158,16 +158,25 @@ static void verify(struct patrol *patrol, const struct catalog_row *row)
     scrub_drain(patrol->ctx);
 }
 
+/* Otherwise a large file that changes every day would use up every bounded run. */
+static bool waits_for_its_turn(const struct patrol *patrol, const struct catalog_row *row)
+{
+    struct budget *budget = patrol->budget;
+
+    return (budget->end_ns || budget->bytes) && row->visited_ns &&
+           row->stat.size > min_u64(budget_part_bytes(budget), budget_bytes_left(budget) / 2);
+}
+
 static void record_stale_files(struct patrol *patrol)
 {
     const struct catalog_row *row;
     struct cursor cursor;
 
     cursor_open(&cursor, &patrol->tracker->catalog, patrol->scope.path, ROWS_STALE);
-    /* A new file that has failed before waits for its turn with the rest. */
     while ((row = cursor_next(&cursor)) && may_go_on(patrol))
+        /* A new file that has failed before waits with the rest, whatever its size. */
         if (!(row->status == STATUS_NEW && row->visited_ns) && is_chosen(patrol, row))
-            record(patrol, row);
+            record(patrol, row, !patrol->bounds->known_bad && !waits_for_its_turn(patrol, row));
     cursor_close(&cursor);
     scrub_drain(patrol->ctx);
 }
@@ -197,13 +206,16 @@ static void verify_due_files(struct patrol *patrol)
         rule.verified_before_ns = 1;
     cursor_open_due(&cursor, &patrol->tracker->catalog, patrol->scope.path, &rule);
     while ((row = cursor_next(&cursor)) && may_go_on(patrol)) {
-        if (!is_chosen(patrol, row))
+        if (!is_chosen(patrol, row) || cursor_gave_other_link(&cursor, row))
             continue;
         if (row->stat.size && !has_room_for(patrol, 1)) {
             patrol->budget->ran_out = true;
             break;
         }
-        (row->status == STATUS_NEW ? record : verify)(patrol, row);
+        if (row->stale && !row_is_damaged(row))
+            record(patrol, row, true);
+        else
+            verify(patrol, row);
     }
     cursor_close(&cursor);
     scrub_drain(patrol->ctx);

@@ -160,7 +160,7 @@ void patrol_file_end(const struct patrol_order *order, uint64_t size, uint64_t b
     bool out_of_bounds = result->error == PASS_OUT_OF_TIME || result->error == PASS_TOO_LARGE;
 
     budget_correct(budget, order->charged_bytes, bytes_read);
-    if (out_of_bounds || order->unfinished)
+    if ((out_of_bounds && order->bounds.size_below != PATROL_NO_READING) || order->unfinished)
         budget->ran_out = true;
     if (out_of_bounds) {
         bool wasted = result->error == PASS_OUT_OF_TIME && size > budget_part_bytes(budget);

@@ -6,6 +6,9 @@
 #include "scrub/file.h"
 #include "scrub/tracker.h"
 
+/* As size_below. A file that needs reading then comes up again among those that are due. */
+#define PATROL_NO_READING 1
+
 struct patrol_order {
     struct budget *budget;
     enum {

@@ -13,7 +13,6 @@
 #include "scrub/interrupt.h"
 #include "scrub/visit.h"
 
-#define DRAFT_PREFIX ".sumfs-restore-"
 #define DRAFT_RANDOM_BYTES 6
 
 #define COPY_DIFFERS (-EBADMSG)
@@ -27,7 +26,7 @@ struct restore {
 
     struct folder *folder;
     struct scrub_target *target;
-    char draft[sizeof(DRAFT_PREFIX) + 2 * DRAFT_RANDOM_BYTES];
+    char draft[sizeof(RESTORE_DRAFT_PREFIX) + 2 * DRAFT_RANDOM_BYTES];
     struct inode inode;  /* the draft */
     struct file *cached; /* the same, unless it is in a mount */
 };
@@ -78,14 +77,14 @@ static int give_owner_and_mode(int fd, const struct stat *model)
     if (geteuid() == 0 && fchownat(fd, "", model->st_uid, model->st_gid, AT_EMPTY_PATH) < 0)
         return io_error();
 
-    /* A set-id bit is for the copy's owner, who is not this file's unless root makes it so. */
-    mode_t mode = model->st_mode & (geteuid() == 0 || S_ISDIR(model->st_mode) ? 07777 : 0777);
+    /* The digest vouches only for the content, so the copy gets no set-id program past it. */
+    mode_t mode = model->st_mode & (S_ISDIR(model->st_mode) ? 07777 : 0777);
     return io_result(chmod(io_link(fd).path, mode));
 }
 
 /* rest is the way from the new directory to the file. The copy's directory is its model. */
-static int make_directory(struct restore *restore, int parent_fd, const char *name,
-                          const char *rest)
+static int open_or_make_directory(struct restore *restore, int parent_fd, const char *name,
+                                  const char *rest)
 {
     const struct repair_source *source = &restore->ctx->worker.copy;
     const char *in_copy = restore->asked->name;
@@ -97,11 +96,14 @@ static int make_directory(struct restore *restore, int parent_fd, const char *na
     has_model = model_fd >= 0 && fstat(model_fd, &model) == 0;
     io_close(model_fd);
     free(model_name);
-    if (mkdirat(parent_fd, name, has_model ? 0700 : 0777) < 0)
+
+    /* Unlike an open, this makes the kernel ask a mount whether the name is still there. */
+    bool made = mkdirat(parent_fd, name, has_model ? 0700 : 0777) == 0;
+    if (!made && errno != EEXIST)
         return io_error();
 
     int fd = io_result(openat(parent_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    if (fd < 0 || !has_model)
+    if (fd < 0 || !made || !has_model)
         return fd;
     model.st_mode |= S_IRWXU;
 
@@ -124,9 +126,7 @@ static int open_or_make_folder(struct restore *restore)
         if (!name || !*name || strcmp(name, "..") == 0 || strcmp(name, VOLUME_META) == 0)
             fd = name ? -EINVAL : -ENOMEM;
         else
-            fd = io_result(openat(parent_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-        if (fd == -ENOENT)
-            fd = make_directory(restore, parent_fd, name, slash + 1);
+            fd = open_or_make_directory(restore, parent_fd, name, slash + 1);
         close(parent_fd);
         free(name);
     }
@@ -144,7 +144,7 @@ static int create_draft(struct restore *restore)
 
     if (getrandom(random, sizeof(random), 0) < 0)
         return io_error();
-    text_hex(stpcpy(restore->draft, DRAFT_PREFIX), random, sizeof(random));
+    text_hex(stpcpy(restore->draft, RESTORE_DRAFT_PREFIX), random, sizeof(random));
     restore->inode.fd =
         openat(restore->folder->fd, restore->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (restore->inode.fd < 0 || fstat(restore->inode.fd, &st) < 0)

@@ -25,15 +25,11 @@ static void prepare_batch(void *context)
     lookup_clear(&tracker->writers_lookup);
 }
 
-static bool exists(void *context, const char *path)
+static int find_file(void *context, const char *path, uint64_t *inode)
 {
     struct tracker *tracker = context;
-    struct lookup *lookup = &tracker->writers_lookup;
-    int error = lookup_parent(lookup, path);
 
-    if (!error && faccessat(lookup->folder->fd, basename(path), F_OK, AT_SYMLINK_NOFOLLOW) < 0)
-        error = -errno;
-    return error != -ENOENT;
+    return backing_inode(&tracker->backing, &tracker->writers_lookup, path, inode);
 }
 
 static int start_writer(struct tracker *tracker)
@@ -42,7 +38,7 @@ static int start_writer(struct tracker *tracker)
 
     if (backing_is_mounted(&tracker->backing)) {
         options.prepare = prepare_batch;
-        options.probe = (struct probe){exists, tracker};
+        options.probe = (struct probe){find_file, tracker};
     }
     return catalog_writer_start(&tracker->writer, &options);
 }
@@ -144,7 +140,7 @@ void tracker_post(struct tracker *tracker, struct change change)
 
 int tracker_flush(struct tracker *tracker)
 {
-    int error = tracker->writer ? catalog_writer_flush(tracker->writer) : 0;
+    int error = tracker->writer ? catalog_writer_flush(tracker->writer, FLUSH_NO_LIMIT) : 0;
 
     return error ? error : backing_flush(&tracker->backing);
 }

@@ -27,6 +27,14 @@ bool filesystem_has_syncfs(int fd)
     }
 }
 
+bool filesystem_keeps_inode_numbers(int fd)
+{
+    struct statfs fs;
+
+    return fstatfs(fd, &fs) == 0 && (uint32_t)fs.f_type != FUSE_SUPER_MAGIC &&
+           (uint32_t)fs.f_type != CIFS_SUPER_MAGIC && (uint32_t)fs.f_type != SMB2_SUPER_MAGIC;
+}
+
 uint64_t filesystem_file_number(int fd, const struct stat *st, dev_t root_device)
 {
     struct statfs fs;

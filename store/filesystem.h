@@ -8,6 +8,9 @@
 /* Whether syncfs makes all its files durable. FUSE, for one, returns success and does nothing. */
 bool filesystem_has_syncfs(int fd);
 
+/* Whether a file's inode number is the same after a remount. FUSE and SMB may make them up. */
+bool filesystem_keeps_inode_numbers(int fd);
+
 /*
  * A number for the file that outlasts a reboot, and that no other file below a root on root_device
  * has. Mostly that is its inode number, but btrfs repeats those in each subvolume and snapshot.

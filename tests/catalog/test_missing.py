@@ -166,8 +166,8 @@ def test_an_absent_filesystem_is_an_error_and_no_loss(archive, sandbox, rng):
     disk = sandbox.disk("ext4")
     nested = archive.backing / "nested"
     nested.mkdir()
-    archive.fill({"file": b"1"})
     run("mount", "--bind", disk.path, nested)
+    archive.fill({"file": b"1"})
     write_tree(nested, {"a": rng.randbytes(8 * MIB), "in/b": b"2"})
     assert scrub(archive, "--cross-mounts").summary["ok"] == 3
     before = objects(archive)

@@ -48,7 +48,7 @@ def test_a_clean_verification_updates_a_time_and_adds_no_event(archive, rng):
 def test_a_scrub_never_makes_a_root(sandbox):
     bare = sandbox.folder()
     for command in "scrub", "health", "diff", "log":
-        refused(sandbox.sumfs(command, bare, rc=2), "Is the disk mounted?")
+        refused(sandbox.sumfs(command, bare, rc=2, cwd=bare), "Is the disk mounted?")
         refused(sandbox.sumfs(command, bare / "gone", rc=2), "No such file")
     assert os.listdir(bare) == []
 
@@ -56,7 +56,7 @@ def test_a_scrub_never_makes_a_root(sandbox):
 @places(*EVERYWHERE)
 def test_damage_stays_on_the_books_until_it_is_repaired(archive, sandbox, rng):
     contents = archive.fill(random_files(rng))
-    archive.volume.damage(LARGE, 3 * BLOCK)
+    archive.volume.damage(LARGE, 3 * BLOCK + BLOCK // 2)
     outcome = scrub(archive, rc=1)
     assert outcome.statuses == {LARGE: "corrupt"}
     assert outcome.lines[LARGE]["ranges"] == [block_range(3)]
@@ -110,7 +110,7 @@ def test_accepting_damage_takes_it_off_the_books(archive, rng):
 def test_a_scrub_heals_and_says_so_even_when_quiet(sandbox, rng, place):
     archive = protected(sandbox, place)
     contents = archive.fill(random_files(rng))
-    archive.volume.damage(LARGE, BLOCK)
+    archive.volume.damage(LARGE, BLOCK + BLOCK // 2)
     stored = (archive.backing / LARGE).read_bytes()
 
     outcome = scrub(archive, "--no-heal", rc=1)
