@@ -168,7 +168,7 @@ static int gather_claims(struct pass *pass)
     if (state->is != STATE_NEW && !rules->scans)
         sources &= ~CLAIM_BIT(CLAIM_SHATAG);
 
-    int error = evidence_gather(pass->file, sources, &pass->claims);
+    int error = evidence_gather(pass->file, sources & ~CLAIM_BIT(CLAIM_CATALOG), &pass->claims);
     if (sources && state->is == STATE_NEW && witness->size == state->size &&
         record_mtime_matches(witness->mtime, state->seen.st_mtim))
         pass->claims.of[CLAIM_CATALOG] = witness->claim;

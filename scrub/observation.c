@@ -9,7 +9,7 @@ static enum check_depth depth_of(const struct pass_request *request,
     case PASS_ACCEPT:
         return request->cached ? DEPTH_CONTENT : DEPTH_DISK;
     default:
-        if (result->bytes_read < result->size)
+        if (result->bytes_read < result->size || (!result->size && !request->reads_disk))
             return DEPTH_RECORD;
         /* Whatever else a scan finds is left for a verification to look into. */
         return request->reads_disk && result->status == STATUS_OK ? DEPTH_DISK : DEPTH_CONTENT;
@@ -22,8 +22,8 @@ struct observation observation_of(const struct pass_request *request,
     struct finding finding = {
         .status = result->status == STATUS_HEALED ? STATUS_OK : result->status,
         .depth = depth_of(request, result),
-        /* Those of a file that differs from a list are not the right content's. */
-        .algs = result->unexpected ? 0 : result->algs,
+        /* Against a list they are the wrong content's, and user.ALG may be an older one's. */
+        .algs = result->unexpected || result->contradicts == CLAIM_DIGEST_XATTR ? 0 : result->algs,
         .digests = result->digests,
     };
 

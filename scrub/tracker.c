@@ -229,6 +229,14 @@ static bool is_news(const struct tracked_file *tracked, const struct change *cha
             !(row->digest.length && (DIGEST_BIT(row->digest.alg) & DIGEST_STRONG)));
 }
 
+/* Only a digest that came with the file spoke against it, and scan --changed has overruled that. */
+static bool is_taken_in(const struct tracked_file *tracked, const struct finding *finding)
+{
+    return tracked->tracker->plan->take_changed && tracked->has_row &&
+           row_is_damaged(&tracked->row) && !tracked->row.digest.length &&
+           finding->depth == DEPTH_CONTENT && finding->status == STATUS_OK && !finding->remedy;
+}
+
 void tracked_post(const struct tracked_file *tracked, const struct observation *observation)
 {
     if (!tracked)
@@ -236,6 +244,8 @@ void tracked_post(const struct tracked_file *tracked, const struct observation *
 
     struct change change = change_of(tracked, CHANGE_CHECKED);
     change.finding = observation->finding;
+    if (is_taken_in(tracked, &change.finding))
+        change.finding.remedy = REMEDY_ACCEPTED;
     change.finding.remedy_is_logged |=
         change.finding.remedy == REMEDY_HEALED && backing_is_mounted(&tracked->tracker->backing);
     change.stat.size = observation->size;

@@ -8,8 +8,8 @@ import threading
 
 import pytest
 
-from archive import (BACKENDS, EVERYWHERE, PLAIN, Archive, archive_fixture, block_range,  # noqa: F401
-                     places, random_files)
+from archive import archive_fixture  # noqa: F401
+from archive import BACKENDS, EVERYWHERE, PLAIN, Archive, block_range, places, random_files
 from catalog import (add, column, diff, events, health, history, in_mount, log, scrub, sql,
                      start_scrub)
 from harness import BLOCK, digest, flip, refused

@@ -195,6 +195,7 @@ def test_a_digest_that_came_with_the_file(archive, sandbox, rng, origin, end):
     data = good if end == "repair" else rotted(good)
     assert_settled(archive, data)
     assert attr(path, "sha1") == digest("sha1", data)
+    archive.volume.run("health", archive.top)
 
 
 @places(*EVERYWHERE)

@@ -162,12 +162,12 @@ def test_orphans_go_only_in_a_flawless_scan_of_the_whole_root(archive, rng):
     before = tables(archive)
     run("cp", "-a", archive.top / "lent", archive.top / "borrower")
     (archive.top / "sub/gone").unlink()
-    archive.run("scan", archive.top / "sub")
-    archive.run("scan", archive.top, "--exclude", "nothing")
-    archive.run("scan", archive.top, archive.top / "absent", rc=2)
+    archive.run("scan", archive.top / "sub", "--changed")
+    archive.run("scan", archive.top, "--changed", "--exclude", "nothing")
+    archive.run("scan", archive.top, archive.top / "absent", "--changed", rc=2)
     assert len(before) == 3 and before <= tables(archive)
     (archive.top / "lent").unlink()
-    archive.run("scan", archive.top)
+    archive.run("scan", archive.top, "--changed")
     assert len(tables(archive)) == 2
     archive.volume.damage("borrower", BLOCK + 9000)
     assert archive.json("verify", archive.top, rc=1).lines["borrower"]["ranges"]

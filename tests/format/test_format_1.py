@@ -271,7 +271,8 @@ def test_reading_through_a_mount_rewrites_nothing(sample, mode):
     volume, stored = sample.volume, reader_of(sample.volume)
     changed = changed_by(volume, read)
     if mode == "rw":
-        changed -= {".sumfs/damaged"}  # It is new, and lists what the mount has met.
+        # These are new, and hold what the mount has met.
+        changed -= {".sumfs/damaged", ".sumfs/catalog.db", ".sumfs/catalog.lock"}
         changed -= {"touched"}  # Its record is open without marks, and may be closed.
     if mode == "rw" and sample.borrowed and "marked" in changed:
         # A borrowed table cannot serve a record with marks, so a new one is built and stored.

@@ -195,7 +195,7 @@ def test_scan_and_forget_remove_parity_that_nothing_names(sandbox, rng):
     archive.fill(random_files(rng))
     gone = parity_file(archive, "small")
     (archive.top / "small").unlink()
-    archive.run("scan", archive.top)
+    archive.run("scan", archive.top, "--changed")
     assert len(parity_files(archive)) == 2 and not gone.exists()
     archive.volume.run("forget", archive.top)
     assert not (archive.top / ".sumfs").exists()
