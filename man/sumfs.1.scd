@@ -6,20 +6,24 @@ sumfs - a filesystem that keeps and checks the checksums of ordinary files
 
 # SYNOPSIS
 
+*sumfs config* _PATH_ [_KEY_*=*_VALUE_...] [*--json*]++
+*sumfs scrub* _PATH_ [*--time* _DURATION_] [*--bytes* _SIZE_] [*--limit* _RATE_] [_OPTION_...]++
+*sumfs health* _PATH_ [*--max-age* _DURATION_] [*--json* | *--prometheus*] [_OPTION_...]++
+*sumfs repair* _PATH_... [*--dry-run*] [_OPTION_...]++
+*sumfs repair* _PATH_ *--from* _COPY_ [*--missing*] [*--dry-run*] [_OPTION_...]++
+*sumfs repair* _DIR_ *--from* _COPY_ *--manifest* _FILE_ [_OPTION_...]++
 *sumfs* [*mount*] _BACKING_ _MOUNTPOINT_ [*-f*] [*-o* _OPT_,...]++
 *sumfs unmount* _MOUNTPOINT_++
 *sumfs status* _MOUNTPOINT_ [*--json*]++
+*sumfs diff* _PATH_ [_OPTION_...]++
+*sumfs log* _PATH_ [*--since* _DURATION_] [_OPTION_...]++
 *sumfs scan* _PATH_... [*--changed*] [_OPTION_...]++
 *sumfs scan* _DIR_ *--manifest* _FILE_ [_OPTION_...]++
 *sumfs verify* _PATH_... [*--quick*] [*--cached*] [_OPTION_...]++
 *sumfs verify* [_DIR_] *--manifest* _FILE_ [_OPTION_...]++
 *sumfs manifest* _DIR_ [*--hash* _ALG_] [_OPTION_...]++
-*sumfs repair* _PATH_... [*--dry-run*] [_OPTION_...]++
-*sumfs repair* _PATH_ *--from* _COPY_ [*--dry-run*] [_OPTION_...]++
-*sumfs repair* _DIR_ *--from* _COPY_ *--manifest* _FILE_ [_OPTION_...]++
-*sumfs accept* _FILE_... [_OPTION_...]++
+*sumfs accept* _PATH_... [_OPTION_...]++
 *sumfs forget* _DIR_ [_OPTION_...]++
-*sumfs config* _PATH_ [_KEY_*=*_VALUE_...] [*--json*]++
 *sumfs init --encrypt* _DIR_ [*--passfile* _FILE_]++
 *sumfs passwd* _DIR_ [*--passfile* _FILE_] [*--new-passfile* _FILE_]++
 *sumfs* [_COMMAND_] *--help*++
@@ -36,7 +40,12 @@ GPU, if there is one, does the bulk of the hashing and of the parity.
 
 The files stay ordinary files. The digests live in an attribute of each file and
 in the folder _.sumfs_ at the top, which makes the directory the _root_ of a
-_volume_. The mount hides both.
+_volume_. The mount hides both. That folder also holds the _catalogue_, a list of
+the volume's files and their history.
+
+Most people need four commands, with or without a mount: *config* makes a volume,
+*scrub* checks and heals it, *health* shows how it stands, and *repair* brings
+files back from a backup. See *EXAMPLES*.
 
 # MOUNTING
 
@@ -49,9 +58,9 @@ _volume_. The mount hides both.
 	waits for it, and names its process after 3 seconds.
 
 	The word *mount* is needed if _BACKING_ is named like a command. As an
-	exception, *sumfs config* _DIR_, with nothing else but mount options, mounts
-	a directory named _config_ if there is one and _DIR_ is an empty directory
-	in no volume.
+	exception, *sumfs log* _DIR_, with nothing else but mount options, mounts a
+	directory named _log_ if there is one and _DIR_ is an empty directory in no
+	volume. The same goes for *config*, *scrub*, *health* and *diff*.
 
 *unmount*
 	Unmounts, and returns once every digest is stored; it exits 2 if that
@@ -178,13 +187,23 @@ a mount point, a file that is written while it is being recorded, or one that
 vanishes. Only the last is left unnamed by *--quiet*. Skipping does not change
 the exit code, except that of *forget*.
 
+*scrub*
+	The one command for a timer. Records *new* files, notices moved and *missing*
+	ones, verifies the longest-unchecked data first, heals what parity can,
+	completes the parity, and stores the results in the catalogue. It also reports
+	the damaged and *changed* files that earlier runs found. It takes in no
+	outside edit, and never makes a root: without one it exits 2. See *SCRUBBING*.
+
 *scan*
 	Records digests for *new* files, and completes missing ones. If _PATH_ is a
 	directory in no volume, it becomes a root. Files that are complete are not
 	read, so *scan* does not look for damage: *verify* does. The summary counts
-	them as _already recorded and not read_, and not as *ok*. A scan of a whole
-	unmounted root, with no error and nothing excluded or skipped, also removes
-	the tables and parity of files that were deleted outside the mount.
+	them as _already recorded and not read_, and not as *ok*.
+
+	It notes moved and missing files in the catalogue, without printing them or
+	failing. A scan of a whole unmounted root, with no error and nothing excluded
+	or skipped, also removes the tables and parity that no file uses, but only
+	once every loss has been accepted.
 
 	Where *parity* is set, it also builds the parity that is absent, stale,
 	damaged or of another percentage. For that it reads all parity there is.
@@ -200,8 +219,8 @@ the exit code, except that of *forget*.
 *verify*
 	Reads everything from the disk, and compares it with the stored digests. It
 	checks the parity too, and says on standard error which damaged files that
-	can heal. It changes no content, and records no file. Where there is no root,
-	as when a disk is not mounted, it exits 2.
+	can heal. It changes no content, records no file, and does not notice a
+	deleted one. Where there is no root, as when a disk is not mounted, it exits 2.
 
 	With *--manifest* it does the job of *sha1sum -c*, *md5sum -c* and
 	*sha256sum -c* instead, on any directory. With _DIR_, names are relative to
@@ -218,8 +237,8 @@ the exit code, except that of *forget*.
 *repair*
 	Verifies _PATH_, and heals damaged blocks from parity. Only data that matches
 	the stored digests is written, and mtime is kept. Parity that is absent or
-	damaged is built anew. Deleted and *changed* files are not restored. For each
-	file that stays damaged, standard error says why.
+	damaged is built anew. *changed* files are not restored. For each file that
+	stays damaged, standard error says why.
 
 	With *--from*, what parity cannot give comes from _COPY_, a second copy of
 	the file or tree. The two are combined where neither is enough. If _PATH_ is
@@ -227,6 +246,12 @@ the exit code, except that of *forget*.
 	copy is only read, needs no digests, may be damaged itself, and must be
 	plaintext: mount a backup of an encrypted volume first. Symbolic links below
 	_COPY_ are not followed.
+
+	With *--missing* too, a file that is in the catalogue or the list, and is
+	gone, is restored if the copy has its digest. It gets its content, its mtime,
+	the copy's mode without set-id bits and, if root runs the command, the copy's
+	owner. Attributes and hard links are not restored, and nothing is replaced. If
+	*repair* is killed it can leave a file named _.sumfs-restore-\*_: delete it.
 
 	A file that differs from an earlier digest, or from the list of
 	*--manifest*, needs a copy that has that digest as a whole. It then gets a
@@ -249,10 +274,14 @@ the exit code, except that of *forget*.
 	still match. Use *repair --from* instead.
 
 *accept*
-	Takes the present content of each _FILE_ as right, and removes the earlier
-	digests that it contradicts, a *cshatag* tag among them. It takes no
-	directories. Like *repair*, it is for the file's owner and root. An encrypted
-	page that is damaged has no content to accept: repair or overwrite the file.
+	Takes the present content of each file as right, and removes the earlier
+	digests that it contradicts, a *cshatag* tag among them. Like *repair*, it is
+	for the file's owner and root. An encrypted page that is damaged has no
+	content to accept: repair or overwrite the file.
+
+	A _PATH_ that is gone is taken as lost, and leaves the catalogue. For a
+	directory that exists, only the files below it that are already known to be
+	*missing* are accepted; if there are none, that is an error.
 
 *forget*
 	Removes all that *sumfs* stored from a plain, unmounted volume; _DIR_ must
@@ -266,8 +295,8 @@ is a terminal.
 
 ## Reading the disk
 
-The page cache can hold a good copy of a bad sector. So *verify*, *repair*,
-*accept*, *scan --manifest* and *user.sumfs.verify* read with O_DIRECT. On ext4,
+The page cache can hold a good copy of a bad sector. So *scrub*, *verify*,
+*repair*, *accept*, *scan --manifest* and *user.sumfs.verify* use O_DIRECT. On ext4,
 XFS and other filesystems that promise such reads (Linux 6.1 and later), the
 cache stays as it was. Elsewhere, as on btrfs and FUSE, a file's pages are also
 dropped from the cache, before and after it is read.
@@ -286,7 +315,9 @@ A file may contradict a digest that *sumfs* did not make for its record:
 - a *cshatag* tag: _user.shatag.sha256_, with a _user.shatag.ts_ that matches
   the file's mtime;
 - a *user.*_ALG_ on a *new* file of a plain volume, as *rsync -X* from a mount
-  leaves it, or as remains when a record is damaged.
+  leaves it, or as remains when a record is damaged;
+- the catalogue's, for a file that has lost its record and still has the same
+  path, size and mtime.
 
 Such a file is *corrupt*, with no ranges, and stays so across scans, requests
 for its digests and remounts. It can still be read. This ends with *repair*, with
@@ -326,8 +357,12 @@ A sumfs mount does show the filesystems below its backing directory, and keeps
 their files' tables in its own _.sumfs_. To reach those files while it is
 unmounted, use *--cross-mounts*.
 
-*sumfs* cannot know of a filesystem that is not mounted at the moment, nor of
-files that a mount covers. *scan* takes their tables for those of deleted files,
+If the catalogue has files on a filesystem that is not mounted at the moment, that
+is an error, and they do not become *missing*. Nor do the files of a directory that
+cannot be read.
+
+Otherwise *sumfs* cannot know of an absent filesystem, nor of files that a mount
+covers. *scan* takes their tables for those of deleted files,
 and *forget* leaves their records. Such a file is still checked as a whole, and
 the next *scan* that finds it sound makes its table again. Until then, damage to
 it has no range, cannot be healed, and makes all of it unreadable in the mount.
@@ -347,7 +382,8 @@ To keep tables and parity, give *scan* an *--exclude* while the filesystem is aw
 
 *--changed*
 	For *scan*: also takes in *changed* files of one's own (for root, anyone's),
-	and those that differ from their *user.*_ALG_.
+	and those that differ from their *user.*_ALG_. It accepts the loss of all
+	*missing* files too.
 
 *--quick*
 	For *verify*: compares XXH3 only.
@@ -381,7 +417,7 @@ To keep tables and parity, give *scan* an *--exclude* while the filesystem is aw
 	ended by NULs as *find -print0* writes them. For *scan*, *verify* and
 	*accept* they add to those on the command line. For *manifest*, *repair*
 	and with *--manifest*, they are relative to the directory, and limit the
-	work to themselves. Not for *forget*.
+	work to themselves. Not for *scrub* or *forget*.
 
 *--backend* *auto*|*cuda*|*cpu*|*xxhash*
 	As the mount option. *auto* starts the GPU only for a job that is large
@@ -393,14 +429,198 @@ To keep tables and parity, give *scan* an *--exclude* while the filesystem is aw
 	files over 64 MiB, or with *--backend cpu* for all.
 
 *--hash* _ALG_[*:*_ALG_...]
-	The digests that *scan* and *accept* record, or the one that *manifest*
+	The digests that *scrub*, *scan* and *accept* record, or the one that *manifest*
 	prints. The default is the volume's *hash*, or for *manifest* the first of
-	them, or outside a volume *sha1*. *scan* and *accept* in a mount use the
+	them, or outside a volume *sha1*. In a mount, recording uses the
 	mount's. The other commands ignore the option, and use whatever is stored
 	or listed.
 
 *--passfile* _FILE_
 	Takes an unmounted encrypted volume's passphrase from _FILE_.
+
+# SCRUBBING
+
+A scrub first walks _PATH_, then records what is new, and then verifies. Without
+bounds it verifies everything. With them it stops early, and the next run goes on
+from there. It saves its place as it goes, so a crash repeats little. A second
+scrub of the same volume exits 2 at once.
+
+A _DURATION_ is a whole number with *s*, *m*, *h* or *d*. A _SIZE_ or _RATE_ is like
+*500M* or *2T*, in powers of 1,024.
+
+*--time* _DURATION_
+	Stops after this time. The walk counts towards it, but always runs to its end.
+
+*--bytes* _SIZE_|_N_*%*
+	Stops after this much content, or this share of the content in _PATH_.
+
+*--limit* _RATE_
+	Reads at most this many bytes a second, in a mount too. Like *--bytes*, it
+	counts content, and not parity.
+
+*--older-than* _DURATION_
+	Verifies only what was last verified longer ago, is damaged, or lacks parity.
+
+*--known-bad*
+	Verifies only the files that are known to be damaged.
+
+*--no-heal*
+	Reports damage, and leaves it as it is.
+
+A scrub is _successful_ if it reaches its end or its bound without an error,
+whatever damage it finds. A run with *--known-bad* never is, nor is one whose bounds
+let it read nothing. On a completely full disk a scrub cannot store its results,
+and exits 2; *verify* still works.
+
+## Large files
+
+A file over 64 MiB, or over a quarter of a second's worth of *--limit*, is verified
+in parts, by the XXH3 of its blocks. Such files are read one at a time. A run can
+end inside one, and the file's time of verification is that of its oldest part.
+
+Recording a new file, and building its parity, must be done in one go. If the time
+runs out first, the file is named as skipped: run *scan* on it. A file that is
+larger than the whole of *--bytes* is read anyway, if over half of that is left.
+
+In a run with *--time* or *--bytes*, a large file that has changed waits for its
+turn among the others, so that it cannot use up every run.
+
+# THE CATALOGUE
+
+The catalogue holds each file's path, size, mtime, digest, status and time of last
+verification, and the history. *scrub*, *scan*, *repair* and *accept* keep it. A mount
+adds the damage that it meets or heals, and deletions and renames; a file that is
+written through it enters with the next *scrub* or *scan*. Files that were moved
+outside the mount are found by inode, and then by digest. *sumfs-format*(5)
+describes the database.
+
+Three commands answer from it. They take a _PATH_ as the tree commands do, read no
+content, and need no passphrase. They exit 2 if there is no catalogue.
+
+*health*
+	Lists the damaged and missing files. It then shows the number and size of the
+	files, what was healed, how much has parity, the last scrub, and a chart of
+	how long ago the data was verified. A file with several names counts once. It
+	exits 1 while any file is damaged or missing.
+
+	Only *scrub* and *repair* count as verification; *verify* does not write to the
+	catalogue. A file with a new inode, such as every file of a copied volume,
+	keeps its history, but counts as never verified once a *scrub* or *scan* has
+	seen it. That does not apply if the backing filesystem is FUSE or SMB, whose
+	inode numbers may not last.
+
+*diff*
+	Compares names, sizes and mtimes with the catalogue, and changes nothing. It
+	prints *added* _PATH_, *removed* _PATH_, *changed* _PATH_ and
+	*moved* _OLD_ *->* _NEW_, and exits 3 if there is any. It takes *--exclude*.
+
+*log*
+	Prints the history of a file or tree, oldest first, with that under its
+	earlier names. A line has the time in UTC, the event, the path, the digest or
+	*-*, and _USER_*/*_COMMAND_. The events are *added*, *changed*, *moved*, *removed*
+	(through the mount), *missing*, *corrupt*, *unreadable*, *healed*, *repaired*,
+	*accepted*, and *scrub* for each run. A check that finds nothing new adds none.
+	On an unmounted encrypted volume, digests are shown only with *--passfile*.
+
+All three take *--json* and *--cross-mounts*, and *health* takes *--quiet*.
+
+*--max-age* _DURATION_
+	For *health*: exits 3 if any data was last verified longer ago, or never.
+
+*--prometheus*
+	For *health*: prints metrics. See *MONITORING*.
+
+*--since* _DURATION_
+	For *log*: only the events within this time.
+
+## Limits
+
+Only root and the volume's owner may use the catalogue; in a mount, only root and
+the user who mounted it. For a directory that is mounted over itself, the commands
+must run in the daemon's network namespace.
+
+Losing the catalogue costs its history, and the knowledge of what is missing. The
+next *scrub* says so, sets a damaged one aside, and builds a new one.
+
+A file that was deleted through a mount still shows as *missing*, until it is
+accepted, if:
+
+- the daemon crashed within a second of that;
+- its path is over 4,096 bytes long;
+- the mount was of a root within another volume. A mount keeps only the catalogue
+  of the directory that is mounted, so the outer volume misses the file.
+
+# MONITORING
+
+## Timers
+
+The instance of each systemd unit is the escaped path of a mount point, or of an
+unmounted backing directory; see *EXAMPLES*. The services run at idle priority, and
+fail on exit 1 or 2.
+
+_sumfs-nightly@.timer_
+	Runs *scrub* between 01:00 and 02:00. A drop-in for the service can set
+	*SUMFS_TIME* (the *--time*, by default 4h), *SUMFS_OPTIONS* (such as *--limit* or
+	*--passfile*), and *SUMFS_TEXTFILE_DIR*. That is the node exporter's directory
+	for text files, which then gets the metrics after each run, however it ended.
+
+_sumfs-scrub@.timer_
+	Runs *verify* weekly, with *SUMFS_OPTIONS*.
+
+## Metrics
+
+*sumfs health --prometheus* prints these, each with the label _path_.
+*sumfs-textfile* _FILE_ _PATH_ [_OPTION_...] replaces _FILE_ with that output in one
+step. It exits 0 if it did, whatever the volume's health, and otherwise 2.
+
+*sumfs_up*
+	1 if the catalogue could be read. If it is 0, there are no other metrics.
+
+*sumfs_files*, *sumfs_size_bytes*
+	The number and size of the files that are not missing.
+
+*sumfs_damaged_files*, *sumfs_missing_files*, *sumfs_changed_files*, *sumfs_unprotected_files*
+	The files with each status. Damaged is *corrupt* or *unreadable*.
+
+*sumfs_parity_files*, *sumfs_parity_covered_bytes*
+	The number and size of the files with current parity.
+
+*sumfs_healed_total*, *sumfs_last_healed_timestamp_seconds*
+	How often a file was healed, and when last, or 0.
+
+*sumfs_last_scrub_timestamp_seconds*, *sumfs_last_successful_scrub_timestamp_seconds*
+	When the last scrub began, and when the last successful one ended, or 0.
+
+*sumfs_oldest_verification_timestamp_seconds*
+	When the longest-unchecked file was verified, or 0 if one never was.
+
+*sumfs_verified_bytes*
+	The size of the files by the time since they were verified. The label _age_ is
+	*1d*, *7d*, *30d*, *90d*, *365d*, *older* or *never*. A file counts only in the first
+	that fits.
+
+## Alerts
+
+_share/sumfs/sumfs-alerts.yml_, under the installation's prefix, has these rules for
+Prometheus. Their times suit a nightly scrub; copy the file to change them.
+
+*SumfsDamagedFiles*, *SumfsMissingFiles* (critical)
+	There is such a file.
+
+*SumfsCatalogueUnreadable* (critical)
+	The catalogue cannot be read, as when the disk is absent.
+
+*SumfsHealed*
+	A file was healed within 3 days. The disk may be failing.
+
+*SumfsScrubOverdue*, *SumfsNeverScrubbed*
+	No scrub has succeeded for 3 days, or none ever has, after 2 days.
+
+*SumfsScrubFallsBehind*
+	Some data was last verified over 90 days ago.
+
+*SumfsMetricsAbsent*
+	No volume has had metrics for 2 days.
 
 # SETTINGS
 
@@ -423,7 +643,7 @@ To keep tables and parity, give *scan* an *--exclude* while the filesystem is aw
 	As the mount option. The default is *sha1*.
 
 *block_size=*_SIZE_
-	As the mount option, and also for *scan* and *accept*. The default is 64K.
+	As the mount option, and also for commands that record. The default is 64K.
 
 *parity=*_N_*%*
 	A whole percentage from 0 (the default) to 50. See *PARITY*.
@@ -454,7 +674,7 @@ a file, at least 12 KiB, and nothing for 256 MiB of holes.
 
 ## Building
 
-*scan* builds parity in the same reading as the digests. A mount builds it in
+*scrub* and *scan* build parity in the same reading as the digests. A mount does so in
 the background, a second or more after a file's last writer has closed it. An
 edit makes the parity of its _group_ stale until then: of the 256 MiB around it,
 or up to 512 MiB at the end of the file. So a file that is always open for
@@ -465,8 +685,8 @@ Before a write, the mount heals the damage that it has met in the file. Other
 damage in that group can then no longer be healed. That includes what only
 *verify* on the unmounted volume has found, so *repair* it first.
 
-After a change of the percentage, *scan* converts each file. After *parity=0* it
-frees the space; without any *parity* line, as when the settings are lost, it
+After a change of the percentage, *scrub* or *scan* converts each file. After
+*parity=0*, *scan* frees the space; without any *parity* line, as when the settings are lost, it
 keeps what there is. Deleting a file, and *forget*, remove its parity.
 
 Parity leaves 1 GiB of the disk free, or a twentieth if that is less. Beyond
@@ -478,11 +698,11 @@ too full even for *config*, delete some _.sumfs/\*/\*.parity_: that costs no con
 A read, a write or a request for a digest that meets a bad block rebuilds it,
 and goes on with the right bytes. The block is rewritten, unless the mount is
 *ro*, and the log says *healed from parity*. A rebuilt block is used only if it
-matches the file's stored digests, and mtime does not change. *repair* heals
-whole files and trees. *verify* and *scan* heal nothing.
+matches the file's stored digests, and mtime does not change. *scrub* and *repair*
+heal whole files and trees. *verify* and *scan* heal nothing.
 
 An edit outside the mount that restores the mtime looks like damage, and a read
-undoes it if parity reaches that far. Make such edits in the mount, or run
+or a scrub undoes it if parity reaches that far. Make such edits in the mount, or run
 *accept* before the file is next read. A plain file that has grown is never
 healed from parity, since disks do not append.
 
@@ -599,7 +819,7 @@ and the leading parts of any absolute path are disregarded too.
 
 # STATUSES
 
-*scan*, *verify* and *repair* print _STATUS PATH_ for each file that is not *ok*,
+*scrub*, *scan*, *verify* and *repair* print _STATUS PATH_ for each file that is not *ok*,
 and then a summary; *repair* also prints *repaired* _PATH_ for a file that it
 has mended from a copy, or whose parity it has built. Backslash, newline
 and carriage return in a path are escaped as by *sha1sum*. On a terminal, so are
@@ -615,7 +835,9 @@ other control bytes and bytes that are not UTF-8.
 	The disk gave an I/O error.
 
 *missing* (exit 1)
-	In the manifest, and gone.
+	In the manifest, and gone. For *scrub*, *health* and *repair --missing*: in the
+	catalogue, and gone without passing through the mount. It stays so until it is
+	back, or until *accept* or *scan --changed* takes the loss in.
 
 *changed* (exit 3)
 	Edited outside the mount: mtime and content both differ.
@@ -633,8 +855,8 @@ other control bytes and bytes that are not UTF-8.
 	damage to it would pass for an edit. *scan* puts both right.
 
 *healed* (exit 0)
-	Was damaged, and *repair* has made it right from parity alone. It is printed
-	even with *--quiet*, since it is news about the disk.
+	Was damaged, and *scrub* or *repair* has made it right from parity alone. It is
+	printed even with *--quiet*, since it is news about the disk.
 
 # JSON
 
@@ -693,8 +915,34 @@ The last line is {"summary":{...}}, with:
 	encoded or decoded on the GPU. In a mount these include its other work in the
 	meantime.
 
+*more*
+	For *scrub*: whether a bound left work for the next run.
+
 *interrupted*, *exit*
 	Whether a signal stopped the command, and its exit code if none did.
+
+*sumfs diff* prints *status* (*added*, *removed*, *changed* or *moved*), *path*, and for a
+move *old_path*. Its summary has the number of each, *skipped*, *errors* and *exit*.
+
+*sumfs log* prints *time*, *event*, *path*, *command*, *user* and *uid*, and where there are
+any, *old_path*, *algorithm* and *digest*. Its summary has *events* and *exit*.
+
+*sumfs health* prints one object. Times are like *2026-03-01T01:00:00Z*, or null:
+
+*files*, *bytes*, *changed*, *unprotected*, *healed*, *last_healed*, *oldest_verified*
+	As the metrics in *MONITORING*.
+
+*damaged*, *missing*
+	Lists of paths.
+
+*parity*, *verified*
+	The *files* and *bytes* with current parity, and the same for each age.
+
+*last_scrub*, *last_successful_scrub*
+	Null, or *started*, *ended*, *files*, *bytes* and *succeeded*.
+
+*exit*
+	The exit code.
 
 *sumfs status* has these keys:
 
@@ -757,7 +1005,8 @@ The first that applies:
 	Wrong usage, or any other error, such as a file that may not be read.
 
 *3*
-	A file is *changed*, *new*, *unverified* or *unprotected*. Not for *manifest*.
+	A file is *changed*, *new*, *unverified* or *unprotected*; not for *manifest*
+	or *health*. *diff* has found a difference, or *health* data older than *--max-age*.
 
 *0*
 	All is well.
@@ -767,6 +1016,9 @@ The first that applies:
 _.sumfs/_
 	The block tables of large files, the parity, and the lock. Losing it costs a
 	plain volume no content.
+
+_.sumfs/catalog.db_
+	See *THE CATALOGUE*.
 
 _.sumfs/config_
 	The volume's settings, if any were made. See *SETTINGS*.
@@ -780,11 +1032,6 @@ _.sumfs/damaged_
 _.sumfs/key_, _.sumfs/key.copy_
 	An encrypted volume's key, twice. Nothing can be read without one of them.
 
-_sumfs-scrub@.service_, _sumfs-scrub@.timer_
-	Run *sumfs verify* weekly at idle priority, on a mount point or an unmounted
-	backing directory, and fail on exit 1 or 2. A drop-in can set
-	*SUMFS_OPTIONS*.
-
 # EXAMPLES
 
 Mount a directory, and ask for a digest:
@@ -794,28 +1041,26 @@ sumfs data mnt
 getfattr -n user.sha1 mnt/file
 ```
 
-Adopt an archive that has a checksum list, scrub it, and repair it from a backup:
-
-```
-sumfs scan /srv/archive --manifest /srv/archive/SHA1SUMS
-sumfs verify /srv/archive --quiet
-sumfs repair /srv/archive --from /backup/archive --dry-run
-sumfs repair /srv/archive --from /backup/archive
-```
-
-Give it parity, and heal it without a backup:
+Give an archive parity, record it, and see how it stands:
 
 ```
 sumfs config /srv/archive parity=5%
-sumfs scan /srv/archive
-sumfs repair /srv/archive
+sumfs scrub /srv/archive
+sumfs health /srv/archive
 ```
 
-Scrub it every week:
+Scrub it every night:
 
 ```
 systemctl enable --now \\
-    "$(systemd-escape --template=sumfs-scrub@.timer --path /srv/archive)"
+    "$(systemd-escape --template=sumfs-nightly@.timer --path /srv/archive)"
+```
+
+Bring damaged and missing files back from a backup:
+
+```
+sumfs repair /srv/archive --from /backup/archive --missing --dry-run
+sumfs repair /srv/archive --from /backup/archive --missing
 ```
 
 # SEE ALSO

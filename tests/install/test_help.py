@@ -10,7 +10,7 @@ LONG_OPTION = r"(?<![\w-])--[a-z][a-z-]*"
 # Accepted so that scripts keep working, but of no use to these commands, and so not offered.
 IGNORED = {"verify": {"--hash"}, "repair": {"--hash"},
            "forget": {"--backend", "--hash", "--passfile"},
-           "health": {"--passfile"}, "diff": {"--passfile"}}
+           "health": {"--passfile"}, "diff": {"--passfile", "--quiet"}, "log": {"--quiet"}}
 COMPLETE = r"""
 . /usr/share/bash-completion/bash_completion
 . "$1"
