@@ -40,6 +40,14 @@ _.sumfs/config_
 _.sumfs/damaged_
 	*KNOWN DAMAGE*, if any.
 
+_.sumfs/catalog.db_
+	The *CATALOGUE*, if any. _catalog.db-journal_ is SQLite's journal, and
+	_catalog.db.damaged_ the last catalogue that was set aside.
+
+_.sumfs/catalog.lock_
+	Empty. A scrub holds an exclusive *flock*(2) on it. It also shows that there
+	has been a catalogue.
+
 _.sumfs/lock_
 	The *LOCK*.
 
@@ -476,6 +484,93 @@ The file is an array of 24-byte rows: a file's number, and the start and the
 exclusive end of a damaged range, in 8 bytes each. It has no seal, since a wrong
 row can only make a write intent narrower. *sumfs* keeps up to 64 ranges for each
 of 10,000 files.
+
+# CATALOGUE
+
+The catalogue is an SQLite database with a rollback journal, since WAL mode does not
+work on NFS. Nothing in it is needed to read or check a file. Its _user_version_ is 1.
+*sumfs* migrates an earlier version, and leaves a later one alone.
+
+Open it read-only, and keep transactions short: a command waits a minute for a lock,
+and then gives up. This lists the ten longest-unchecked files:
+
+```
+sqlite3 -readonly .sumfs/catalog.db "
+    SELECT path, datetime(verified_ns / 1e9, 'unixepoch'), hex(digest)
+    FROM files WHERE NOT missing ORDER BY verified_ns LIMIT 10"
+```
+
+A path is relative to the root, whose own path is empty. It is stored as text, but has
+the name's bytes, which need not be UTF-8. A column whose name ends in _\_ns_ is a time
+in nanoseconds since 1970, or 0 for never. A flag is 0 or 1.
+
+A _digest_ is the raw bytes of a whole-file digest, and its _algorithm_ a name such as
+*sha1*. Both are NULL if there is none. On an encrypted volume the digest is the body
+of a seal with no head. The key is the bookkeeping key of the file id that consists
+of the 15 ASCII bytes "sumfs catalogue" and a zero. Nothing else is encrypted.
+
+## Table files
+
+There is a row for each name of a regular file.
+
+*path*
+	The primary key.
+
+*size*, *mtime_ns*, *algorithm*, *digest*
+	What the content should be.
+
+*status*
+	From the last check: *ok*, or a status of *sumfs*(1). It is *new* before the first.
+
+*absent_ns*, *missing*
+	The start of the run that first failed to find the file, and a flag that it was
+	not found under another name either. A missing file keeps its *status*.
+
+*stale*
+	Flag: the file is not what the row describes, and awaits a check.
+
+*parity*
+	Flag: it has current parity.
+
+*added_ns*, *verified_ns*, *visited_ns*, *damaged_ns*
+	When the row was made; when all of the file was last read from the disk and was
+	right; when that was last tried, with any result; and when damage was last met.
+
+*inode*, *links*
+	The file's number, as in *TABLE FILE*, and its count of hard links.
+
+*mount_bytes*
+	So many bytes of the path are the mount point of a nested filesystem, or 0.
+
+*resume_offset*, *resume_ns*, *resume_status*
+	For a verification in parts: how far it has got, when it began, and its worst
+	status so far. The offset is 0 if none is under way.
+
+## Table events
+
+This is what *sumfs log* prints. Rows are in the order of their _rowid_.
+
+*time_ns*, *event*, *path*, *algorithm*, *digest*
+	When what happened to which file. *sumfs*(1) lists the events.
+
+*old_path*
+	For *moved*, the earlier name.
+
+*command*, *uid*
+	Who asked: *scrub*, *scan*, *repair*, *accept* or *mount*, and the user's id.
+
+## Table scrubs
+
+There is a row for each run.
+
+*path*, *started_ns*, *ended_ns*
+	What was scrubbed, and when. The end is 0 if it is running, or was killed.
+
+*files*, *bytes*
+	The files that it reported on, other than missing ones, and the content read.
+
+*completed*
+	Flag: it was successful, as *sumfs*(1) defines that.
 
 # LOCK
 
