@@ -252,6 +252,7 @@ the exit code, except that of *forget*.
 	the copy's mode without set-id bits and, if root runs the command, the copy's
 	owner. Attributes and hard links are not restored, and nothing is replaced. If
 	*repair* is killed it can leave a file named _.sumfs-restore-\*_: delete it.
+	*--missing* goes with neither *--ignore-missing* nor *--files-from*.
 
 	A file that differs from an earlier digest, or from the list of
 	*--manifest*, needs a copy that has that digest as a whole. It then gets a
@@ -357,16 +358,16 @@ A sumfs mount does show the filesystems below its backing directory, and keeps
 their files' tables in its own _.sumfs_. To reach those files while it is
 unmounted, use *--cross-mounts*.
 
-If the catalogue has files on a filesystem that is not mounted at the moment, that
-is an error, and they do not become *missing*. Nor do the files of a directory that
-cannot be read.
+Catalogued files on a filesystem that is not mounted at the moment do not become
+*missing*; nor do those of a directory that cannot be read. For *scrub*, both are
+errors. To give up such a filesystem's files, *accept* its mount point.
 
 Otherwise *sumfs* cannot know of an absent filesystem, nor of files that a mount
-covers. *scan* takes their tables for those of deleted files,
-and *forget* leaves their records. Such a file is still checked as a whole, and
-the next *scan* that finds it sound makes its table again. Until then, damage to
-it has no range, cannot be healed, and makes all of it unreadable in the mount.
-To keep tables and parity, give *scan* an *--exclude* while the filesystem is away.
+covers. *scan* takes their tables for those of deleted files, and *forget* leaves
+their records. Such a file is still checked as a whole, and the next *scan* that
+finds it sound makes its table again. Until then, damage to it has no range,
+cannot be healed, and makes all of it unreadable in the mount. To keep tables and
+parity, give *scan* an *--exclude* while the filesystem is away.
 
 ## Options
 
@@ -686,8 +687,9 @@ damage in that group can then no longer be healed. That includes what only
 *verify* on the unmounted volume has found, so *repair* it first.
 
 After a change of the percentage, *scrub* or *scan* converts each file. After
-*parity=0*, *scan* frees the space; without any *parity* line, as when the settings are lost, it
-keeps what there is. Deleting a file, and *forget*, remove its parity.
+*parity=0*, *scan* frees the space; without any *parity* line, as when the settings
+are lost, it keeps what there is. Deleting a file through the mount, and *forget*,
+remove its parity.
 
 Parity leaves 1 GiB of the disk free, or a twentieth if that is less. Beyond
 that, files stay *unprotected*, and no write fails because of it. If the disk is
