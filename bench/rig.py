@@ -20,6 +20,7 @@ class Rig:
     memory: Path
     scale: float
     rounds: int
+    release_1: Path | None
 
     def size(self, full_bytes: int) -> int:
         """Scaled, in whole MiB."""
