@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "control/catalog_access.h"
 #include "control/codec.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length);
@@ -118,6 +119,17 @@ static void try_parity(const struct wire_parity *wire)
     }
 }
 
+static void try_catalog(const struct wire_catalog *wire)
+{
+    struct wire_catalog again = {.header.version = CONTROL_VERSION, .socket = wire->socket};
+    bool flush;
+
+    if (wire_decode_catalog_query(wire, &flush) != 0)
+        return;
+    again.flags = (flush ? WIRE_CATALOG_FLUSH : 0) | (wire->flags & WIRE_CATALOG_SEND_ROOT);
+    require(memcmp(wire, &again, sizeof(again)) == 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
     union wire_message message;
@@ -132,5 +144,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     try_repair(&message);
     try_config(&message);
     try_parity(&message.parity);
+    try_catalog(&message.catalog);
     return 0;
 }
