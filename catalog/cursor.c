@@ -9,15 +9,19 @@
 #define PAGE_ROWS 1024
 
 /* From parameter 2 on. The plus keeps SQLite from starting each page at the start of the scope. */
-#define ROWS_WHERE(condition)                                                                      \
-    "SELECT " ROW_COLUMNS " FROM files WHERE path >= ?2 AND path < iif(?1 = '', x'', ?1 || '0')"   \
-    " AND " SQL_IN_SCOPE("+path") " AND " condition " ORDER BY path"
+#define IN_PAGE                                                                                    \
+    " WHERE path >= ?2 AND path < iif(?1 = '', x'', ?1 || '0') AND " SQL_IN_SCOPE("+path")
+#define ROWS_OF(index, condition)                                                                  \
+    "SELECT " ROW_COLUMNS " FROM files INDEXED BY " index IN_PAGE " AND " condition " ORDER BY "   \
+    "path"
 
 static const char *const queries[] = {
-    [ROWS_ALL] = ROWS_WHERE("true"),
-    [ROWS_STALE] = ROWS_WHERE("stale AND absent_ns = 0"),
-    [ROWS_ABSENT] = ROWS_WHERE("absent_ns > 0"),
-    [ROWS_ATTENTION] = ROWS_WHERE("(missing OR status IN ('corrupt', 'unreadable', 'changed'))"),
+    [ROWS_ALL] = "SELECT " ROW_COLUMNS " FROM files" IN_PAGE " ORDER BY path",
+    [ROWS_ALL_STATS] = "SELECT " ROW_STAT_COLUMNS " FROM files" IN_PAGE " ORDER BY path",
+    [ROWS_STALE] = ROWS_OF("stale_files", "stale AND absent_ns = 0"),
+    [ROWS_ABSENT] = ROWS_OF("absent_files", "absent_ns > 0"),
+    [ROWS_ATTENTION] =
+        ROWS_OF("troubled_files", "(missing OR status IN ('corrupt', 'unreadable', 'changed'))"),
     [ROWS_DUE] = "SELECT " ROW_COLUMNS ", due.rowid FROM due CROSS JOIN files ON path = name"
                  " WHERE due.rowid > ? AND absent_ns = 0 ORDER BY due.rowid",
 };
@@ -95,7 +99,7 @@ static void fill_page(struct cursor *cursor)
     while (cursor->count < PAGE_ROWS && sql_next(catalog, statement)) {
         struct catalog_row *row = &cursor->page[cursor->count];
 
-        row_read(catalog, statement, row);
+        (cursor->choice == ROWS_ALL_STATS ? row_read_stat : row_read)(catalog, statement, row);
         if (!is_further(cursor, statement, row->path))
             continue;
         row->path = strdup(row->path);

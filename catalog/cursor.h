@@ -6,6 +6,7 @@
 
 enum row_choice {
     ROWS_ALL,
+    ROWS_ALL_STATS, /* the same with only ROW_STAT_COLUMNS, which takes half the time */
     ROWS_STALE,     /* present, and waiting for a check */
     ROWS_ABSENT,    /* missing, or suspected to be */
     ROWS_ATTENTION, /* missing, damaged or changed */

@@ -78,7 +78,7 @@ static void check_pages(struct catalog *catalog)
 }
 
 /* The lock file is made once a catalogue is complete, so alone it shows that there was one. */
-static void open_once(struct catalog *catalog, enum catalog_use use)
+static void open_once(struct catalog *catalog, enum catalog_use use, bool was_set_aside)
 {
     const struct volume *volume = catalog->location->volume;
     struct stat st;
@@ -88,7 +88,7 @@ static void open_once(struct catalog *catalog, enum catalog_use use)
     if (schema_is_empty(catalog)) {
         if (use == CATALOG_USE)
             sql_fail(catalog, -ENOENT, NULL);
-        else if (had_one)
+        else if (had_one && !was_set_aside)
             log_warning("the catalogue of %s is gone, and its history with it; starting a new one",
                         volume->path);
     }
@@ -107,10 +107,10 @@ int catalog_open(struct catalog *catalog, const struct catalog_location *locatio
     const struct catalog closed = {.location = location, .busy_limit_ns = CATALOG_BUSY_LIMIT_NS};
 
     *catalog = closed;
-    open_once(catalog, use);
+    open_once(catalog, use, false);
     if (use != CATALOG_USE && catalog_set_aside(catalog)) {
         *catalog = closed;
-        open_once(catalog, CATALOG_CREATE);
+        open_once(catalog, CATALOG_CREATE, true);
     }
     return catalog->error;
 }
@@ -132,7 +132,7 @@ void catalog_reuse(struct catalog *catalog, const struct catalog_location *locat
         return;
     sql_disconnect(catalog);
     *catalog = (struct catalog){.location = location, .busy_limit_ns = busy_limit_ns};
-    open_once(catalog, CATALOG_USE);
+    open_once(catalog, CATALOG_USE, false);
 }
 
 bool catalog_set_aside(struct catalog *catalog)

@@ -17,9 +17,10 @@ void diff_note(struct catalog *catalog, const char *path, const struct catalog_r
         sql_run(catalog, "REPLACE INTO came VALUES (?, ?, ?, ?, NULL, NULL, false, 0)",
                 SQL_TEXT(path), SQL_INT(stat->inode), SQL_INT(stat->size), SQL_INT(stat->mtime_ns));
     else if (!stat)
-        sql_run(catalog, "REPLACE INTO gone VALUES (?1, ?2, ?3, ?4, ?5, fingerprint(?5, ?6), 1, 0)",
-                SQL_TEXT(path), SQL_INT(row->stat.inode), SQL_INT(row->stat.size),
-                SQL_INT(row->stat.mtime_ns), SQL_DIGEST(&row->digest));
+        sql_run(catalog,
+                "REPLACE INTO gone SELECT path, inode, size, mtime_ns, algorithm,"
+                " fingerprint(algorithm, digest), 1, 0 FROM files WHERE path = ?",
+                SQL_TEXT(path));
     else if (!row_describes(row, stat))
         sql_run(catalog, "REPLACE INTO changed VALUES (?)", SQL_TEXT(path));
 }

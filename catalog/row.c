@@ -29,20 +29,27 @@ static bool is_plain_path(const char *path)
     }
 }
 
-void row_read(struct catalog *catalog, sqlite3_stmt *statement, struct catalog_row *row)
+void row_read_stat(struct catalog *catalog, sqlite3_stmt *statement, struct catalog_row *row)
 {
     row->path = sql_text(statement, 0);
     row->stat.size = (uint64_t)sqlite3_column_int64(statement, 1);
     row->stat.mtime_ns = sqlite3_column_int64(statement, 2);
-    row->status = row_status(catalog, sql_text(statement, 3));
-    row->missing = sqlite3_column_int(statement, 4);
-    row->stale = sqlite3_column_int(statement, 5);
-    row->parity = sqlite3_column_int(statement, 6);
-    row->verified_ns = sqlite3_column_int64(statement, 7);
-    row->stat.inode = (uint64_t)sqlite3_column_int64(statement, 8);
-    row->stat.links = (unsigned)sqlite3_column_int(statement, 9);
-    row->stat.mount_bytes = (unsigned)sqlite3_column_int(statement, 10);
-    row->absent_ns = sqlite3_column_int64(statement, 11);
+    row->stat.inode = (uint64_t)sqlite3_column_int64(statement, 3);
+    row->stat.links = (unsigned)sqlite3_column_int(statement, 4);
+    row->stat.mount_bytes = (unsigned)sqlite3_column_int(statement, 5);
+    row->stale = sqlite3_column_int(statement, 6);
+    row->absent_ns = sqlite3_column_int64(statement, 7);
+    if (!is_plain_path(row->path) || row->stat.mount_bytes >= strlen(row->path))
+        sql_fail(catalog, CATALOG_DAMAGED, "a file has no valid path");
+}
+
+void row_read(struct catalog *catalog, sqlite3_stmt *statement, struct catalog_row *row)
+{
+    row_read_stat(catalog, statement, row);
+    row->status = row_status(catalog, sql_text(statement, 8));
+    row->missing = sqlite3_column_int(statement, 9);
+    row->parity = sqlite3_column_int(statement, 10);
+    row->verified_ns = sqlite3_column_int64(statement, 11);
     stored_digest_read(&row->digest, statement, 12);
     row->added_ns = sqlite3_column_int64(statement, 14);
     row->visited_ns = sqlite3_column_int64(statement, 15);
@@ -52,8 +59,6 @@ void row_read(struct catalog *catalog, sqlite3_stmt *statement, struct catalog_r
         row->resume.started_ns = sqlite3_column_int64(statement, 17);
         row->resume.status = row_status(catalog, sql_text(statement, 18));
     }
-    if (!is_plain_path(row->path) || row->stat.mount_bytes >= strlen(row->path))
-        sql_fail(catalog, CATALOG_DAMAGED, "a file has no valid path");
 }
 
 bool row_load(struct catalog *catalog, const char *path, struct catalog_row *row)
@@ -76,9 +81,9 @@ void row_store(struct catalog *catalog, const struct catalog_row *row)
     sql_run(catalog,
             "REPLACE INTO files (" ROW_COLUMNS ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             SQL_TEXT(row->path), SQL_INT(row->stat.size), SQL_INT(row->stat.mtime_ns),
-            SQL_TEXT(status_name(row->status)), SQL_INT(row->missing), SQL_INT(row->stale),
-            SQL_INT(row->parity), SQL_INT(row->verified_ns), SQL_INT(row->stat.inode),
-            SQL_INT(row->stat.links), SQL_INT(row->stat.mount_bytes), SQL_INT(row->absent_ns),
+            SQL_INT(row->stat.inode), SQL_INT(row->stat.links), SQL_INT(row->stat.mount_bytes),
+            SQL_INT(row->stale), SQL_INT(row->absent_ns), SQL_TEXT(status_name(row->status)),
+            SQL_INT(row->missing), SQL_INT(row->parity), SQL_INT(row->verified_ns),
             SQL_DIGEST(&row->digest), SQL_INT(row->added_ns), SQL_INT(row->visited_ns),
             SQL_INT(resume->offset), SQL_INT(resume->started_ns),
             SQL_TEXT(resume->offset ? status_name(resume->status) : NULL),

@@ -39,14 +39,16 @@ struct catalog_row {
     struct resume_point resume;
 };
 
+/* These tell whether a file is as its row describes it. */
+#define ROW_STAT_COLUMNS "path, size, mtime_ns, inode, links, mount_bytes, stale, absent_ns"
 #define ROW_COLUMNS                                                                                \
-    "path, size, mtime_ns, status, missing, stale, parity, verified_ns, inode, links,"             \
-    " mount_bytes, absent_ns, algorithm, digest, added_ns, visited_ns, resume_offset, resume_ns,"  \
-    " resume_status, damaged_ns"
+    ROW_STAT_COLUMNS ", status, missing, parity, verified_ns, algorithm, digest, added_ns,"        \
+                     " visited_ns, resume_offset, resume_ns, resume_status, damaged_ns"
 
 enum status row_status(struct catalog *catalog, const char *name);
 
-/* Reads ROW_COLUMNS. The path lasts until the statement moves on. */
+/* These read ROW_STAT_COLUMNS and ROW_COLUMNS. The path lasts until the statement moves on. */
+void row_read_stat(struct catalog *catalog, sqlite3_stmt *statement, struct catalog_row *row);
 void row_read(struct catalog *catalog, sqlite3_stmt *statement, struct catalog_row *row);
 
 /* Returns whether there is one. The row keeps the pointer to path. */

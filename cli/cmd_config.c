@@ -147,6 +147,6 @@ const struct command command_config = {
         "\nSettings:\n"
         "  hash=ALG[:ALG...]  digests computed unasked, as the mount option (default: sha1)\n"
         "  block_size=SIZE    a power of two from 4K to 1M (default: 64K)\n"
-        "  parity=N%          space for healing, from 0% to 50% (default: 0%); scan builds it\n",
+        "  parity=N%          space for healing, from 0% to 50% (default: 0%); scrub builds it\n",
     .run = run,
 };

@@ -620,6 +620,9 @@ Prometheus. Their times suit a nightly scrub; copy the file to change them.
 *SumfsScrubFallsBehind*
 	Some data was last verified over 90 days ago.
 
+*SumfsDataNeverVerified*
+	For 30 days there has been data that was never verified.
+
 *SumfsMetricsAbsent*
 	No volume has had metrics for 2 days.
 

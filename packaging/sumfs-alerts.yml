@@ -55,6 +55,16 @@ groups:
           summary: "Data in {{ $labels.path }} was last verified over 90 days ago"
           description: Give the scrub more time, or a higher rate.
 
+      # Such as a new file that is too large to be recorded in one scrub's time.
+      - alert: SumfsDataNeverVerified
+        expr: sumfs_verified_bytes{age="never"} > 0
+        for: 30d
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.path }} has held data that was never verified for 30 days"
+          description: Run one scrub without a time bound, or give the nightly one more time.
+
       # The rules above have nothing to go by while one of the next two holds.
       - alert: SumfsCatalogueUnreadable
         expr: sumfs_up == 0

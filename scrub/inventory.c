@@ -137,6 +137,7 @@ void inventory_take(const struct inventory *inventory)
                   .catalog = inventory->catalog,
                   .filter = inventory->filter,
                   .cross_mounts = inventory->cross_mounts,
+                  .rows = ROWS_ALL_STATS,
                   .absent = on_absent,
                   .not_mounted = on_not_mounted,
                   .context = &taking},

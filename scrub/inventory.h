@@ -10,7 +10,7 @@ struct inventory {
     const struct filter *filter;
     bool cross_mounts;
 
-    /* row is NULL for a file that has none, and stat for a row whose file is gone. */
+    /* row has ROW_STAT_COLUMNS. It is NULL for a new file, and stat is for one that is gone. */
     void (*file)(void *context, const char *path, const struct catalog_row *row,
                  const struct file_stat *stat);
     /* These get paths as they are shown. The error may be BACKING_NOT_MOUNTED. */

@@ -8,7 +8,7 @@
 void merge_begin(struct merge *merge)
 {
     merge->lookup = backing_lookup(merge->scope->backing, merge->cross_mounts);
-    cursor_open(&merge->cursor, merge->catalog, merge->scope->path, ROWS_ALL);
+    cursor_open(&merge->cursor, merge->catalog, merge->scope->path, merge->rows);
     merge->next = cursor_next(&merge->cursor);
 }
 

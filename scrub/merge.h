@@ -11,6 +11,7 @@ struct merge {
     struct catalog *catalog;
     const struct filter *filter;
     bool cross_mounts;
+    enum row_choice rows; /* ROWS_ALL or ROWS_ALL_STATS */
     void (*absent)(void *context, const struct catalog_row *row);
     /* Once for each directory whose filesystem is not mounted. */
     void (*not_mounted)(void *context, const char *shown);

@@ -117,6 +117,13 @@ def test_old_data(sandbox, rng, age, alerts):
     check_alerts(sandbox, {**series, name: 1}, {1: alerts})
 
 
+def test_data_that_no_scrub_gets_to(sandbox, rng):
+    top = scrubbed(sandbox, rng)
+    series = {name: value for name, value in health(sandbox, top, 0).items() if SUCCESS not in name}
+    series[f'sumfs_verified_bytes{{path="{top}",age="never"}}'] = 1
+    check_alerts(sandbox, series, {29 * 24: [], 31 * 24: ["DataNeverVerified"]})
+
+
 def test_unreadable_catalogue_and_absent_disk(sandbox, rng):
     top = scrubbed(sandbox, rng)
     (top / ".sumfs/catalog.db").write_bytes(rng.randbytes(8192))
