@@ -28,7 +28,8 @@ int pass_keep_pace(struct pass *pass, uint64_t advance)
     uint64_t rate = pass->request.bounds.bytes_per_second, due_ns = 0;
 
     if (rate) {
-        uint64_t bytes = pass->paced_bytes += min_u64(advance, STEP_MAX_BYTES);
+        uint64_t step = min_u64(advance, STEP_MAX_BYTES);
+        uint64_t bytes = atomic_fetch_add(&pass->paced_bytes, step) + step;
 
         due_ns = pass->began_ns + (uint64_t)((double)bytes / (double)rate * SECOND_NS);
     }
