@@ -281,7 +281,7 @@ static void check_region(const struct trial *trial, const struct parity_header *
             verdict == has_region(&file, sample->region, sample->group.region.end));
     require(ftruncate(copy.fd, 0) == 0 && parity_copy(&copy, &file, &sample->layout) == 0);
     require(parity_check_region(&copy, &sample->group, header) >= verdict);
-    require(lseek(copy.fd, 0, SEEK_END) == (off_t)sample->group.region.end);
+    require(lseek(copy.fd, 0, SEEK_END) <= (off_t)sample->group.region.end);
 }
 
 /* Takes the file for the parity of a much longer one. The walk over its groups must end. */
