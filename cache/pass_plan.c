@@ -157,6 +157,14 @@ static int plan_unprotected(struct pass *pass, unsigned wanted)
     return pass->plan.whole_algs != 0;
 }
 
+static bool witness_holds(const struct witness *witness, const struct file_state *state)
+{
+    bool same_size = witness->size == state->size;
+    bool same_mtime = record_mtime_matches(witness->mtime, state->seen.st_mtim);
+
+    return witness->awaits_repair ? same_size || same_mtime : same_size && same_mtime;
+}
+
 static int gather_claims(struct pass *pass)
 {
     const struct goal_rules *rules = pass->rules;
@@ -169,8 +177,7 @@ static int gather_claims(struct pass *pass)
         sources &= ~CLAIM_BIT(CLAIM_SHATAG);
 
     int error = evidence_gather(pass->file, sources & ~CLAIM_BIT(CLAIM_CATALOG), &pass->claims);
-    if (sources && state->is == STATE_NEW && witness->size == state->size &&
-        record_mtime_matches(witness->mtime, state->seen.st_mtim))
+    if (sources && state->is == STATE_NEW && witness_holds(witness, state))
         pass->claims.of[CLAIM_CATALOG] = witness->claim;
     return error;
 }

@@ -40,7 +40,6 @@ static void take_stat(const struct catalog *catalog, struct catalog_row *row,
         row->stat.mount_bytes = stat->mount_bytes;
     }
     row->absent_ns = 0;
-    row->missing = false;
 }
 
 /* Whether the finding is about other content than the row. Only digests can tell for certain. */
@@ -256,7 +255,11 @@ void findings_apply(struct catalog *catalog, const struct change *change, const 
 
     bool was_missing = row.missing, was_new = row.status == STATUS_NEW;
     take_stat(catalog, &row, &change->stat);
-    if (was_missing && !(change->kind == CHANGE_CHECKED && change->finding.remedy))
+    /* Another file under its name ends no loss, until a check has compared the two. */
+    if (row_describes(&row, &change->stat) ||
+        (change->kind == CHANGE_CHECKED && change->finding.status != STATUS_NEW))
+        row.missing = false;
+    if (was_missing && !row.missing && !(change->kind == CHANGE_CHECKED && change->finding.remedy))
         change_add_event(catalog, change, "added", &row);
     if (change->kind == CHANGE_CHECKED)
         take_finding(catalog, &row, change, was_missing);

@@ -22,6 +22,10 @@ static void find_moves(struct catalog *catalog)
                " FROM files WHERE absent_ns = 0 AND (inode IN (SELECT inode FROM gone)"
                "  OR (added_ns >= (SELECT min(since_ns) FROM gone)"
                "   AND size IN (SELECT size FROM gone)))");
+    /* One file that was moved over another is a loss, which a move would hide. */
+    sql_script(catalog, "DELETE FROM came WHERE added_ns < (SELECT min(since_ns) FROM gone)"
+                        " AND path IN (SELECT path FROM events WHERE event = 'changed'"
+                        "  AND time_ns >= (SELECT min(since_ns) FROM gone))");
     moves_pair_by_inode(catalog);
     moves_pair_by_digest(catalog);
 }

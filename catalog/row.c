@@ -98,7 +98,9 @@ bool row_describes(const struct catalog_row *row, const struct file_stat *stat)
 
 struct witness row_witness(const struct catalog_row *row, const struct catalog_location *location)
 {
-    struct witness witness = {.size = row->stat.size, .mtime = clock_timespec(row->stat.mtime_ns)};
+    struct witness witness = {.size = row->stat.size,
+                              .mtime = clock_timespec(row->stat.mtime_ns),
+                              .awaits_repair = row->missing || row_is_damaged(row)};
 
     witness.claim.algs = stored_digest_get(&row->digest, location, &witness.claim.digests);
     return witness;

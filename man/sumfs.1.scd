@@ -192,7 +192,9 @@ the exit code, except that of *forget*.
 	ones, verifies the longest-unchecked data first, heals what parity can,
 	completes the parity, and stores the results in the catalogue. It also reports
 	the damaged and *changed* files that earlier runs found. It takes in no
-	outside edit, and never makes a root: without one it exits 2. See *SCRUBBING*.
+	outside edit of a file that has a record. A file that was replaced, as many
+	editors save, has none, and is recorded as *new*. *scrub* never makes a root:
+	without one it exits 2. See *SCRUBBING*.
 
 *scan*
 	Records digests for *new* files, and completes missing ones. If _PATH_ is a
@@ -318,7 +320,8 @@ A file may contradict a digest that *sumfs* did not make for its record:
 - a *user.*_ALG_ on a *new* file of a plain volume, as *rsync -X* from a mount
   leaves it, or as remains when a record is damaged;
 - the catalogue's, for a file that has lost its record and still has the same
-  path, size and mtime.
+  path, size and mtime. If it was damaged or missing, the size or the mtime is
+  enough, so that a bad copy does not pass for a repair.
 
 Such a file is *corrupt*, with no ranges, and stays so across scans, requests
 for its digests and remounts. It can still be read. This ends with *repair*, with
@@ -443,8 +446,9 @@ parity, give *scan* an *--exclude* while the filesystem is away.
 
 A scrub first walks _PATH_, then records what is new, and then verifies. Without
 bounds it verifies everything. With them it stops early, and the next run goes on
-from there. It saves its place as it goes, so a crash repeats little. A second
-scrub of the same volume exits 2 at once.
+from there. It saves its place as it goes, so a crash repeats little. Any run
+finishes a large file that an earlier one began, without reading its first part
+again. A second scrub of the same volume exits 2 at once.
 
 A _DURATION_ is a whole number with *s*, *m*, *h* or *d*. A _SIZE_ or _RATE_ is like
 *500M* or *2T*, in powers of 1,024.

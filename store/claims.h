@@ -23,11 +23,12 @@ struct claim {
     struct digests digests;
 };
 
-/* What the catalogue says of a file. It holds only while the file has this size and mtime. */
+/* What the catalogue says of a file. It holds while the file has this size and mtime. */
 struct witness {
     struct claim claim;
     uint64_t size;
     struct timespec mtime;
+    bool awaits_repair; /* then one of the two is enough: a bad copy must not pass for a repair */
 };
 
 /* Tells one content from another, at one block size. */

@@ -89,6 +89,16 @@ def in_mount(archive):
         archive.volume.unmount()
 
 
+@contextlib.contextmanager
+def unmounted(archive):
+    """For replacing a backing file, which the kernel would go on showing for a second."""
+    if archive.mounted:
+        archive.volume.unmount()
+    yield
+    if archive.mounted:
+        archive.volume.mount()
+
+
 def add(archive, contents):
     """Adds files as a user would: through a mount if there is one, or if it must encrypt."""
     if archive.mounted or archive.volume.encrypted:
