@@ -27,7 +27,8 @@ int pass_keep_pace(struct pass *pass, uint64_t advance)
 {
     uint64_t rate = pass->request.bounds.bytes_per_second, due_ns = 0;
 
-    if (rate) {
+    /* The pauses between parts keep those to the rate. */
+    if (rate && !pass_is_partial(pass)) {
         uint64_t step = min_u64(advance, STEP_MAX_BYTES);
         uint64_t bytes = atomic_fetch_add(&pass->paced_bytes, step) + step;
 

@@ -35,8 +35,7 @@ void cursor_open(struct cursor *cursor, struct catalog *catalog, const char *sco
         sql_fail(catalog, -ENOMEM, NULL);
 }
 
-void cursor_open_due(struct cursor *cursor, struct catalog *catalog, const char *scope,
-                     const struct due_rule *rule)
+void cursor_add_due(struct cursor *cursor, const struct due_rule *rule)
 {
     /* A time in the future came from a wrong clock, and counts as never. */
     static const char choose[] =
@@ -44,17 +43,24 @@ void cursor_open_due(struct cursor *cursor, struct catalog *catalog, const char 
         " AND absent_ns = 0 AND visited_ns NOT BETWEEN ?6 AND ?4"
         " AND (status IN ('corrupt', 'unreadable') OR (NOT ?3 AND"
         "  (verified_ns < ?2 OR verified_ns > ?4 OR resume_offset OR stale"
-        "   OR (?5 AND NOT parity))))"
+        "   OR (?5 AND NOT parity)))) AND path NOT IN (SELECT name FROM due)"
         " ORDER BY resume_offset = 0, iif(visited_ns > ?4, 0, visited_ns), path";
 
+    sql_run(cursor->catalog, choose, SQL_TEXT(cursor->scope), SQL_INT(rule->verified_before_ns),
+            SQL_INT(rule->only_damaged), SQL_INT(clock_wall_ns()), SQL_INT(rule->wants_parity),
+            SQL_INT(rule->began_ns));
+    cursor->at_end = false;
+}
+
+void cursor_open_due(struct cursor *cursor, struct catalog *catalog, const char *scope,
+                     const struct due_rule *rule)
+{
     cursor_open(cursor, catalog, scope, ROWS_DUE);
     sql_script(catalog,
                "DROP TABLE IF EXISTS temp.due; CREATE TEMP TABLE due (name TEXT);"
                "DROP TABLE IF EXISTS temp.given; CREATE TEMP TABLE given (inode, size, mtime_ns,"
                " PRIMARY KEY (inode, size, mtime_ns)) WITHOUT ROWID");
-    sql_run(catalog, choose, SQL_TEXT(scope), SQL_INT(rule->verified_before_ns),
-            SQL_INT(rule->only_damaged), SQL_INT(clock_wall_ns()), SQL_INT(rule->wants_parity),
-            SQL_INT(rule->began_ns));
+    cursor_add_due(cursor, rule);
 }
 
 bool cursor_gave_other_link(struct cursor *cursor, const struct catalog_row *row)

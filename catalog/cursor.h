@@ -40,6 +40,9 @@ struct due_rule {
 void cursor_open_due(struct cursor *cursor, struct catalog *catalog, const char *scope,
                      const struct due_rule *rule);
 
+/* Lets such a cursor go on with the names that have become due since. */
+void cursor_add_due(struct cursor *cursor, const struct due_rule *rule);
+
 /* For such a cursor. Whether this was asked before about the same file, under another name. */
 bool cursor_gave_other_link(struct cursor *cursor, const struct catalog_row *row);
 

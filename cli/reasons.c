@@ -32,6 +32,9 @@ const char *reason_of_error(int error)
         return "not a regular file";
     case RESULT_MOUNT_POINT:
         return skip_texts[SKIP_MOUNT_POINT];
+    case RESULT_NO_LOSSES:
+        return "is a directory with no missing file: name each file whose content is to be "
+               "accepted";
     case RESULT_OUTSIDE_VOLUME:
         return skip_texts[SKIP_OUTSIDE_VOLUME];
     case BACKING_NOT_MOUNTED:

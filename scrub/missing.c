@@ -55,7 +55,8 @@ void missing_accept(struct scrub_ctx *ctx, const char *operand)
 
     if (visit_open_scope(ctx, &scope, operand)) {
         if (!visit_gone(ctx, &scope, accept_loss))
-            scrub_worker_fail(&ctx->worker, operand, false, scope.exists ? -EISDIR : -ENOENT);
+            scrub_worker_fail(&ctx->worker, operand, false,
+                              scope.exists ? RESULT_NO_LOSSES : -ENOENT);
         ctx->errors += tracker_flush(ctx->tracker) < 0;
     }
     scope_close(&scope);

@@ -70,7 +70,7 @@ static bool locate(struct patrol *patrol, const struct catalog_row *row,
     int error = lookup_parent(&tracker->lookup, row->path);
 
     /* The inventory has told of these. */
-    if (error == -EXDEV || error == -ENOENT ||
+    if (error == -EXDEV || (error == -ENOENT && row->stat.mount_bytes) ||
         (!error && tracker->lookup.mount_bytes < row->stat.mount_bytes))
         return false;
     if (!error)
@@ -191,22 +191,12 @@ static bool wants_parity(const struct patrol *patrol)
            config.parity_percent;
 }
 
-static void verify_due_files(struct patrol *patrol)
+static void verify_rows(struct patrol *patrol, struct cursor *cursor)
 {
-    int64_t began_ns = patrol->tracker->began_ns;
-    struct due_rule rule = {.only_damaged = patrol->bounds->known_bad,
-                            .verified_before_ns = began_ns - (int64_t)patrol->bounds->older_than_ns,
-                            .wants_parity = !patrol->ctx->plan->no_heal && wants_parity(patrol),
-                            .began_ns = began_ns};
     const struct catalog_row *row;
-    struct cursor cursor;
 
-    /* A file that was never verified is older than anything. */
-    if (rule.verified_before_ns < 1)
-        rule.verified_before_ns = 1;
-    cursor_open_due(&cursor, &patrol->tracker->catalog, patrol->scope.path, &rule);
-    while ((row = cursor_next(&cursor)) && may_go_on(patrol)) {
-        if (!is_chosen(patrol, row) || cursor_gave_other_link(&cursor, row))
+    while ((row = cursor_next(cursor)) && may_go_on(patrol)) {
+        if (!is_chosen(patrol, row) || cursor_gave_other_link(cursor, row))
             continue;
         if (row->stat.size && !has_room_for(patrol, 1)) {
             patrol->budget->ran_out = true;
@@ -217,8 +207,30 @@ static void verify_due_files(struct patrol *patrol)
         else
             verify(patrol, row);
     }
-    cursor_close(&cursor);
     scrub_drain(patrol->ctx);
+}
+
+static void verify_due_files(struct patrol *patrol)
+{
+    int64_t began_ns = patrol->tracker->began_ns;
+    struct due_rule rule = {.only_damaged = patrol->bounds->known_bad,
+                            .verified_before_ns = began_ns - (int64_t)patrol->bounds->older_than_ns,
+                            .wants_parity = !patrol->ctx->plan->no_heal && wants_parity(patrol),
+                            .began_ns = began_ns};
+    struct cursor cursor;
+
+    /* A file that was never verified is older than anything. */
+    if (rule.verified_before_ns < 1)
+        rule.verified_before_ns = 1;
+    cursor_open_due(&cursor, &patrol->tracker->catalog, patrol->scope.path, &rule);
+    verify_rows(patrol, &cursor);
+    /* A file that was renamed in the mount while it waited is due under its new name. */
+    if (backing_is_mounted(patrol->scope.backing) && cursor.last_rank && !patrol->budget->ran_out &&
+        tracker_flush(patrol->tracker) == 0) {
+        cursor_add_due(&cursor, &rule);
+        verify_rows(patrol, &cursor);
+    }
+    cursor_close(&cursor);
     /* The last files must not be had for free, or runs in a row would go over the rate. */
     budget_wait(patrol->budget);
 }

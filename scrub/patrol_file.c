@@ -153,8 +153,8 @@ int patrol_file_follow_up(const struct patrol_order *order, struct scrub_file *f
     return error;
 }
 
-void patrol_file_end(const struct patrol_order *order, uint64_t size, uint64_t bytes_read,
-                     struct file_result *result)
+void patrol_file_end(const struct patrol_order *order, const struct catalog_row *row, uint64_t size,
+                     uint64_t bytes_read, struct file_result *result)
 {
     struct budget *budget = order->budget;
     bool out_of_bounds = result->error == PASS_OUT_OF_TIME || result->error == PASS_TOO_LARGE;
@@ -171,6 +171,10 @@ void patrol_file_end(const struct patrol_order *order, uint64_t size, uint64_t b
         result->observed = false;
         result->skipped = result->status == STATUS_HEALED ? SKIP_NONE : SKIP_DEFERRED;
     } else if (result->observed && result->observation.finding.depth != DEPTH_DISK) {
+        result->skipped = SKIP_DEFERRED;
+    } else if (result->status == STATUS_CHANGED && row_is_damaged(row)) {
+        /* An edit puts no damage right, so that is what is reported, with all that is outstanding.
+         */
         result->skipped = SKIP_DEFERRED;
     }
     if (order->kind == PATROL_VERIFY_IN_PARTS)

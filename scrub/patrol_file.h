@@ -35,7 +35,7 @@ int patrol_file_follow_up(const struct patrol_order *order, struct scrub_file *f
                           const struct pass_request *request, struct pass_result *result);
 
 /* Corrects the budget, and keeps out of the report what is not yet a verdict. */
-void patrol_file_end(const struct patrol_order *order, uint64_t size, uint64_t bytes_read,
-                     struct file_result *result);
+void patrol_file_end(const struct patrol_order *order, const struct catalog_row *row, uint64_t size,
+                     uint64_t bytes_read, struct file_result *result);
 
 #endif

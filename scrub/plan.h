@@ -57,6 +57,7 @@ struct file_result {
 /* For a file that must not be skipped, in place of the skip_reason of the same name. */
 #define RESULT_MOUNT_POINT (-EXDEV)
 #define RESULT_OUTSIDE_VOLUME (-EREMOTE)
+#define RESULT_NO_LOSSES (-EIDRM)
 
 /* What a scrub is to leave for later. Each is 0 for no bound. */
 struct scrub_bounds {

@@ -1,5 +1,6 @@
 #include "scrub/walk_tracking.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -90,14 +91,21 @@ static void accept_losses(struct scrub_ctx *ctx, struct scope *scope)
 {
     const struct catalog_row *row;
     struct cursor cursor;
+    uint64_t count = 0;
 
     cursor_open(&cursor, &ctx->tracker->catalog, scope->path, ROWS_ABSENT);
-    while ((row = cursor_next(&cursor)))
-        if (!scope_excludes(scope, &ctx->plan->filter, row->path) &&
-            scope_may_list(scope, row->path))
-            tracker_post(ctx->tracker,
-                         (struct change){.kind = CHANGE_LOSS_ACCEPTED, .path = row->path});
+    while ((row = cursor_next(&cursor))) {
+        if (scope_excludes(scope, &ctx->plan->filter, row->path) ||
+            !scope_may_list(scope, row->path))
+            continue;
+        tracker_post(ctx->tracker,
+                     (struct change){.kind = CHANGE_LOSS_ACCEPTED, .path = row->path});
+        count++;
+    }
     cursor_close(&cursor);
+    if (count)
+        log_warning("%s: missing files accepted as lost: %" PRIu64 "; sumfs log names them",
+                    scope->shown, count);
 }
 
 void walk_tracking_end(struct scrub_ctx *ctx)

@@ -82,7 +82,8 @@ static void conclude(struct job *job, int error)
                               : scrub_result_of_error(results->plan, slot->listed, error);
     }
     if (job->order.kind)
-        patrol_file_end(&job->order, slot->size_bytes, slot->bytes_read, &slot->result);
+        patrol_file_end(&job->order, &slot->tracked->row, slot->size_bytes, slot->bytes_read,
+                        &slot->result);
     release(job);
     results_submit(results, slot);
 }

@@ -7,7 +7,7 @@ import pytest
 
 from archive import (EVERYWHERE, PLAIN, Archive, archive_fixture, listing, places,  # noqa: F401
                      random_files, snapshot, write_tree)
-from catalog import diff, events, health, history, in_mount, objects, query, scrub
+from catalog import diff, events, health, history, in_mount, objects, query, scrub, unmounted
 from harness import BLOCK, flip, refused
 from host import MIB, USER, run
 from protection import protected
@@ -301,3 +301,43 @@ def test_a_manifest_names_the_missing_files_where_the_catalogue_cannot(archive, 
 
 def test_missing_needs_a_copy(sandbox):
     refused(sandbox.sumfs("repair", sandbox.path, "--missing", rc=2), "--from")
+
+
+@places(*PLAIN)
+@pytest.mark.parametrize("was", ["missing", "corrupt"])
+@pytest.mark.parametrize("copy", ["rotten", "cut short", "sound"])
+def test_only_a_sound_copy_put_back_by_hand_ends_the_alarm(archive, rng, was, copy):
+    data = rng.randbytes(2 * BLOCK)
+    archive.fill({"file": data})
+    scrub(archive)
+    path, before = archive.backing / "file", (archive.backing / "file").stat()
+    flip(path, 0) if was == "corrupt" else path.unlink()
+    assert scrub(archive, rc=1).statuses == {"file": was}
+
+    draft = archive.backing / "draft"
+    draft.write_bytes({"rotten": data[::-1], "cut short": data[:BLOCK], "sound": data}[copy])
+    if copy == "cut short":
+        os.utime(draft, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with unmounted(archive):
+        draft.rename(path)
+    for _ in range(2):
+        outcome = scrub(archive, rc=int(copy != "sound"))
+        assert outcome.statuses == ({} if copy == "sound" else {"file": "corrupt"})
+    assert health(archive, rc=int(copy != "sound"))["missing"] == []
+
+
+@places(*EVERYWHERE)
+def test_a_file_that_is_moved_over_another_is_no_harmless_move(archive, rng):
+    archive.fill({"one": rng.randbytes(BLOCK), "two": rng.randbytes(2 * BLOCK)})
+    scrub(archive)
+    with unmounted(archive):
+        (archive.backing / "one").rename(archive.backing / "two")
+    assert scrub(archive, rc=1).statuses == {"one": "missing"}
+    assert history(archive, "two") == ["added", "changed"]
+
+
+def test_accepting_losses_says_what_it_did(archive, rng):
+    archive.fill(random_files(rng))
+    refused(archive.run("accept", archive.top, rc=None), "no missing file")
+    shutil.rmtree(archive.top / "sub")
+    assert "accepted as lost: 2" in archive.run("scan", archive.top, "--changed").stderr

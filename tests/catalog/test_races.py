@@ -177,3 +177,26 @@ def test_a_large_file_that_keeps_changing_does_not_starve_the_rest(archive, rng,
             file.write(rng.randbytes(10))
         scrub(archive, "--bytes", "1M", rc=None)
     assert column(archive, "verified_ns")["quiet"] > before
+
+
+@places("mounted")
+def test_a_directory_that_is_renamed_during_a_scrub_is_still_verified(archive, rng):
+    archive.fill({f"{folder}/{i}": rng.randbytes(MIB // 16) for folder in "az" for i in range(10)})
+    scrub(archive)
+    flip(archive.backing / "z/9", 0)
+    sql(archive, "UPDATE files SET visited_ns = 0")
+    with start_scrub(archive, "--limit", "128K") as process:
+        wait_until(lambda: any(column(archive, "visited_ns").values()), "the first verdict")
+        (archive.top / "z").rename(archive.top / "b")
+        assert process.wait(60) == 1
+    assert health(archive, rc=1)["damaged"] == ["b/9"]
+
+
+@places(*PLAIN)
+def test_a_damaged_file_that_was_touched_is_reported_once(archive, rng):
+    archive.fill({"file": rng.randbytes(BLOCK)})
+    flip(archive.backing / "file", 0)
+    scrub(archive, rc=1)
+    os.utime(archive.backing / "file", (1, 1))
+    summary = scrub(archive, rc=1).summary
+    assert (summary["corrupt"], summary["changed"]) == (1, 0)

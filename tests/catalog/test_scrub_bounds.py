@@ -152,6 +152,14 @@ def test_the_rate_is_never_exceeded(archive, rng, files, recorded):
     assert time.monotonic() - began > 0.44
 
 
+@places(*PLAIN)
+def test_a_part_is_not_charged_for_what_it_leaves_unread(archive, rng):
+    """At this rate, a wait for the rest of the file would outlast the test's time-out."""
+    archive.fill({"file": rng.randbytes(2 * MIB)})
+    summary = scrub(archive, "--time", "1s", "--limit", "1K").summary
+    assert summary["more"] and summary["bytes_read"] == BLOCK
+
+
 def test_a_new_file_that_outlasts_the_time_is_named_and_holds_up_no_other(archive, rng):
     archive.fill({"old": rng.randbytes(BLOCK)})
     add(archive, {"a-huge": rng.randbytes(8 * MIB)})
@@ -191,7 +199,8 @@ def test_a_power_cut_keeps_the_place_and_the_damage(sandbox, rng, kind):
     disk.unmount()
     disk.mount()
     with start_scrub(archive, "--limit", "1M", stderr=subprocess.DEVNULL) as process:
-        wait_until(lambda: column(archive, "resume_offset")["large"] >= MIB, "it has got on")
+        # The last second's transaction may be lost.
+        wait_until(lambda: column(archive, "resume_offset")["large"] >= 3 * MIB, "it has got on")
         disk.cut()
         process.kill()
     disk.unmount()

@@ -142,7 +142,7 @@ def test_accept_takes_the_present_content_of_the_named_files_only(archive):
     with mtime_kept(archive.backing / "f"):
         os.truncate(archive.backing / "f", PAGE)
     archive.volume.damage("g", 0)
-    assert "Is a directory" in archive.run("accept", archive.top, rc=2).stderr
+    assert "is a directory" in archive.run("accept", archive.top, rc=2).stderr
     assert archive.run("accept", archive.top / "f").stdout.startswith(f"accepted {archive.top}/f\n")
     assert archive.json("verify", archive.top, rc=1).statuses == {"g": "corrupt"}
     assert archive.read("f") == data[:PAGE_PAYLOAD if archive.volume.encrypted else PAGE]
