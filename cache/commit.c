@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "cache/fold.h"
 #include "cache/index.h"
 #include "cache/intent.h"
 #include "cache/known_damage.h"
@@ -63,7 +64,7 @@ static bool try_lock_member(const struct commit *commit, struct commit_member *m
     return !member->again;
 }
 
-static void flush_member(struct commit_member *member)
+static void flush_member(struct commit_member *member, bool complete)
 {
     struct file *file = member->file;
 
@@ -76,6 +77,8 @@ static void flush_member(struct commit_member *member)
         member->flush_error = stored_flush_table(file);
     member->error = intent_begin_commit(file, member->flush_error, &member->intent);
     member->taking_part = !member->error;
+    if (complete || !file->writers || !member->intent.written.count)
+        fold_if_quick(file);
     member->parity = file->state->record.parity;
 }
 
@@ -211,7 +214,7 @@ static int run_commit(struct cache *cache, bool complete)
     struct commit_member *end = commit.members + commit.count;
     for (struct commit_member *member = commit.members; member < end; member++)
         if (try_lock_member(&commit, member)) {
-            flush_member(member);
+            flush_member(member, complete);
             pthread_rwlock_unlock(&member->file->lock);
         }
     sync_members(&commit, true, true);

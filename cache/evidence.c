@@ -51,8 +51,9 @@ int evidence_gather(struct file *file, unsigned sources, struct claims *claims)
     if (is_known_absent(file))
         sources &= ~CLAIM_BIT(CLAIM_EVIDENCE);
 
-    int error = claims_load(claims, sources, file->content.inode, volume_key(file->cache->volume),
-                            state->seen.st_mtim);
+    int error =
+        claims_load(claims, sources, digest_xattr_algs(file->cache->options.algs),
+                    file->content.inode, volume_key(file->cache->volume), state->seen.st_mtim);
     if (!error && (sources & CLAIM_BIT(CLAIM_EVIDENCE)) && !claims->has_evidence)
         note_absent(file);
     /* With another mtime and the same size, it may only have been touched. */

@@ -150,7 +150,7 @@ static int rebuild_block(struct healer *healer, uint64_t index)
         return -EBADMSG;
     healer->found_bad_parity |= decoder_found_bad_parity(healer->reader.decoder);
     if (block_csum(healer->block, length) != entry.csum ||
-        !entry_digests_match(&entry, healer->block, length))
+        !entry_digests_match(&entry, healer->block, length, block_start(file, index)))
         return -EBADMSG;
     return healer->purpose == HEALER_READ && holds_other_version(healer, index) ? -EBADMSG
                                                                                 : IS_REBUILT;

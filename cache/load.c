@@ -93,7 +93,7 @@ int load_restart(struct file *file, uint64_t size, bool partial)
     rebuild_replace_table(file, table);
     state_restart(file->machine, size, options->block_shift, partial);
     pending_take_tail(file->pending);
-    streams_restart(file->streams, options->algs);
+    streams_restart(file->streams, options->algs & DIGEST_SERIAL);
     damage_forget(file);
     index_set_dirty(file);
     return 0;

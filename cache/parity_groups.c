@@ -72,7 +72,7 @@ static bool suits_gpu(const struct pass *pass, bool many_files)
     const struct verify_plan *plan = &pass->plan;
     /* Cipher pages get to the GPU only if it decrypts them, and so does all of the hashing. */
     bool hashes_there =
-        !plan->whole_algs || (many_files && !(plan->whole_algs & DIGEST_BIT(DIGEST_XXH3)));
+        !verify_serial_algs(plan) || (many_files && !(plan->whole_algs & DIGEST_BIT(DIGEST_XXH3)));
 
     return !plan->on_cpu &&
            (plan->size >= GPU_MIN_BYTES || many_files ||

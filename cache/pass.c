@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "cache/fold.h"
 #include "cache/pass_steps.h"
 #include "cache/pending.h"
 
@@ -79,6 +80,9 @@ int pass_begin(struct pass **out, struct file *file, const struct pass_request *
         return -ENOMEM;
     *pass = (struct pass){
         .file = file, .request = *request, .rules = rules, .cancel = cancel, .direct.fd = -1};
+    if ((request->algs & DIGEST_COMBINING) && (rules->looks_up || rules->scans) &&
+        !rules->ignores_record)
+        fold_on_request(file, request->algs, pass_stores(pass), cancel);
 
     int error = prepare(pass);
     if (error)
@@ -304,7 +308,7 @@ static int run_once(struct file *file, const struct pass_request *request,
     return pass_end(pass, result);
 }
 
-static int lock_write_mutex(struct file *file, const struct cancel *cancel)
+int pass_hold_writers(struct file *file, const struct cancel *cancel)
 {
     for (;;) {
         struct timespec deadline = clock_wall_deadline(CANCEL_POLL_NS);
@@ -314,6 +318,11 @@ static int lock_write_mutex(struct file *file, const struct cancel *cancel)
         if (is_cancelled(cancel))
             return -EINTR;
     }
+}
+
+void pass_release_writers(struct file *file)
+{
+    pthread_mutex_unlock(&file->write_mutex);
 }
 
 /* Before any lock is taken, so that no read or write waits for the catalogue. */
@@ -342,7 +351,7 @@ int pass_run(struct file *file, const struct pass_request *asked, const struct c
     if (error && rules->looks_up)
         request.goal = PASS_LIST;
     if (rules->looks_up)
-        error = lock_write_mutex(file, cancel);
+        error = pass_hold_writers(file, cancel);
     if (error)
         return error;
 
@@ -352,6 +361,6 @@ int pass_run(struct file *file, const struct pass_request *asked, const struct c
         error = run_once(file, &request, cancel, result);
     while (error == -EBUSY && --tries);
     if (rules->looks_up)
-        pthread_mutex_unlock(&file->write_mutex);
+        pass_release_writers(file);
     return error;
 }

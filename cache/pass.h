@@ -96,7 +96,11 @@ struct pass_result {
 int pass_run(struct file *file, const struct pass_request *asked, const struct cancel *cancel,
              struct pass_result *result);
 
-/* The same in steps, for those who run many at once. It holds no writer back, and tries once. */
+/* For another reading that needs the file to stand still. The first returns 0 or -EINTR. */
+int pass_hold_writers(struct file *file, const struct cancel *cancel);
+void pass_release_writers(struct file *file);
+
+/* A pass in steps, for those who run many at once. It holds no writer back, and tries once. */
 struct pass;
 
 /* Decides what to read. cancel outlives the pass. On success, pass_end must follow. */

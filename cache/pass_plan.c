@@ -210,8 +210,13 @@ static int try_plan(struct pass *pass)
     };
     pass->result = (struct pass_result){.size = pass->plan.size, .mtime = state->seen.st_mtim};
     pass->part = EVERYTHING;
-    if (rules->scans && batcher_policy(cache->batcher) != BACKEND_XXHASH)
-        pass->plan.block_algs = pass->request.algs & DIGEST_STRONG;
+    /* What a whole-file digest is folded from is kept whenever that is. */
+    if (rules->scans)
+        pass->plan.block_algs =
+            pass->request.algs &
+            (batcher_policy(cache->batcher) == BACKEND_XXHASH ? DIGEST_COMBINING : DIGEST_STRONG);
+    else if (pass_stores(pass))
+        pass->plan.block_algs = cache->options.algs & DIGEST_COMBINING;
     wanted |= evidence_needs(file, &pass->claims);
     /* One reading serves all the algorithms that the mount lists. */
     if (rules->looks_up && rules->stores && (wanted & ~state->record.whole_algs))

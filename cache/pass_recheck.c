@@ -71,7 +71,8 @@ static void correct_block(struct pass *pass, struct range block, int found, cons
 
     bool corrects = cache_is_writable(file->cache) && table_is_own(table);
     if (corrects) {
-        digests_compute(entry.algs, buffer, block.end - block.start, &entry.strong);
+        digests_compute_block(entry.algs, buffer, block.end - block.start, block.start,
+                              &entry.strong);
         table_add_digests(table, index, &entry);
         index_set_dirty(file);
     }

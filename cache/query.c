@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cache/evidence.h"
+#include "cache/fold.h"
 #include "cache/index.h"
 #include "cache/pass.h"
 #include "cache/pending.h"
@@ -80,6 +81,8 @@ unsigned query_listed(struct file *file)
     struct digests digests;
 
     pthread_rwlock_wrlock(&file->lock);
+    if (!file->writers)
+        fold_if_quick(file);
     unsigned ready = at_hand(file, &digests, &algs);
     ready &= algs;
     bool needs_trial = ready != algs && can_fail(file);
@@ -99,13 +102,15 @@ static int block_digest(struct file *file, enum digest_alg alg, uint64_t index,
     size_t length = block_length(file, index, file->state->size);
     struct entry entry = stored ? *stored : (struct entry){0};
     bool known = stored && !block_is_unknown(file, index, entry.csum);
+    /* A table holds no BLAKE3 digest, but a value that depends on the block's place. */
+    bool is_kept = alg != DIGEST_XXH3 && alg != DIGEST_BLAKE3;
 
-    if (known && (entry.algs & DIGEST_BIT(alg))) {
+    if (known && is_kept && (entry.algs & DIGEST_BIT(alg))) {
         *out = entry.strong;
         return 0;
     }
     if (known && alg == DIGEST_XXH3 && entry.csum > 1) {
-        store_le(out->of[alg], __builtin_bswap64(entry.csum), 8);
+        store_le(DIGEST_OF(out, alg), __builtin_bswap64(entry.csum), 8);
         return 0;
     }
 
@@ -113,7 +118,7 @@ static int block_digest(struct file *file, enum digest_alg alg, uint64_t index,
     if (error)
         return error;
     digests_compute(DIGEST_BIT(alg), buffer, length, out);
-    if (known && entry.csum && alg != DIGEST_XXH3 && cache_is_writable(file->cache) &&
+    if (known && entry.csum && is_kept && cache_is_writable(file->cache) &&
         table_is_own(file->state->table)) {
         entry.algs = DIGEST_BIT(alg);
         entry.strong = *out;
@@ -142,7 +147,7 @@ static int block_digests(struct file *file, enum digest_alg alg, struct blocks b
     if (!error || error == -EBADMSG)
         error = !buffer || !entries ? -ENOMEM : file->state->generation != generation ? -EAGAIN : 0;
 
-    if (!error && state_is_protected(file->state))
+    if (!error && state_is_protected(file->state) && alg != DIGEST_BLAKE3)
         rebuild_widen_table(file, DIGEST_BIT(alg));
 
     bool trusted = !error && state_is_protected(file->state) &&

@@ -151,7 +151,8 @@ int read_block_thoroughly(struct file *file, const struct direct_reader *direct,
     if ((result = table_get(state->table, one_block(index), &entry)) < 0)
         return result;
     return block_is_unknown(file, index, entry.csum) ||
-                   entry_digests_match(&entry, buffer, block_length(file, index, state->size))
+                   entry_digests_match(&entry, buffer, block_length(file, index, state->size),
+                                       block_start(file, index))
                ? 0
                : READ_DISPUTED;
 }

@@ -97,7 +97,7 @@ static int repair_block(struct file_repair *repair, uint64_t index, size_t lengt
 
     bool known = !block_is_unknown(file, index, entry.csum);
     if (known && (block_csum(repair->copy, length) != entry.csum ||
-                  !entry_digests_match(&entry, repair->copy, length)))
+                  !entry_digests_match(&entry, repair->copy, length, block_start(file, index))))
         return 0;
     repair->outcome.right_bytes += length;
     if (!known || repair->dry_run)

@@ -322,10 +322,13 @@ int stored_remove(struct file *file)
 
 void stored_write_xattrs(struct file *file)
 {
+    const struct record *record = &file->state->record;
+    unsigned algs = record->whole_algs & digest_xattr_algs(file->cache->options.algs);
+
     /* They would give away what encryption hides. */
-    if (cache_is_encrypted(file->cache) || !file->state->record.whole_algs)
+    if (cache_is_encrypted(file->cache) || !algs)
         return;
-    digest_xattrs_store(file->content.inode, &file->state->record);
+    digest_xattrs_store(file->content.inode, algs, &record->whole);
     file->stored->xattrs = XATTRS_POSSIBLE;
 }
 

@@ -1,5 +1,5 @@
 /*
- * Whole-file digests of a file that is written in order from its start. They are serial, so each
+ * Serial whole-file digests of a file that is written in order from its start. Each
  * algorithm has a stream on the CPU, fed from the writers' own buffers. All calls are exclusive,
  * but for streams_feed.
  */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "batch/block_jobs.h"
 #include "cache/pending.h"
 #include "cache/read.h"
 
@@ -12,15 +13,20 @@ struct digest_request {
     struct wait_group *table_users;
     uint64_t first;
     uint32_t generation;
-    unsigned algs;
+    unsigned algs, jobs_per_block;
     uint64_t csums[];
 };
 
-/* A table that has room for none of the mount's algorithms goes on with its own. */
+/*
+ * A table that has room for none of the mount's algorithms goes on with its own. Without a GPU,
+ * only those are worth it that whole-file digests are folded from.
+ */
 static unsigned block_algs(const struct file *file, const struct table *table)
 {
     unsigned shared = file->cache->options.algs & table_algs(table);
 
+    if (batcher_backend(file->cache->batcher) == BACKEND_XXHASH)
+        return shared & DIGEST_COMBINING;
     return shared ? shared : table_algs(table);
 }
 
@@ -45,8 +51,7 @@ int completion_add_extent(struct file *file, struct write_completion *completion
     int error = table_put(state->table, (struct blocks){extent.first, extent.first + count},
                           entries, &csum_change);
     state_note_entries(file->machine, csum_change);
-    if (error || batcher_backend(file->cache->batcher) == BACKEND_XXHASH ||
-        !block_algs(file, state->table))
+    if (error || !block_algs(file, state->table))
         return error;
 
     if (extent.length % block)
@@ -64,63 +69,98 @@ static void deliver(struct reservation *reservation, const struct batch *batch, 
     struct digest_request *request = CONTAINER_OF(reservation, struct digest_request, reservation);
     struct entry entry = {.generation = request->generation, .algs = request->algs};
     struct wait_group *table_users = request->table_users;
+    unsigned times = request->jobs_per_block;
 
-    for (size_t i = 0; i < reservation->size.hash_jobs && !error; i++) {
+    for (size_t i = 0; i < reservation->size.hash_jobs / times && !error; i++) {
+        const struct digests *result = block_jobs_result(reservation, batch, i, times);
+
         entry.csum = request->csums[i];
-        entry.strong = batch->hash_results[reservation->start.hash_jobs + i];
-        if (entry.csum)
+        entry.strong = *result;
+        if (entry.csum && !digests_differ(result, result + times - 1, entry.algs))
             table_add_digests(request->table, request->first + i, &entry);
     }
     free(request);
     wait_group_done(table_users);
 }
 
-/* Returns the number of blocks. If it fails, their digests are computed on request. */
-static size_t submit(struct file *file, const struct write_completion *completion,
-                     const struct extent *extent, const uint64_t *csums)
+/* If this fails, the digests are computed on request. */
+static void send_to_batcher(struct file *file, const struct write_completion *completion,
+                            struct extent extent, const uint64_t *csums, unsigned algs)
 {
     struct batcher *batcher = file->cache->batcher;
     size_t block = (size_t)1 << completion->block_shift;
-    size_t count = div_round_up(extent->length, block);
+    size_t count = div_round_up(extent.length, block);
+    unsigned times = algs & DIGEST_COMBINING ? 2 : 1;
     struct digest_request *request = malloc(sizeof(*request) + count * sizeof(*csums));
 
     if (!request)
-        return count;
+        return;
     *request = (struct digest_request){
-        .reservation = {.size = {.input_bytes = extent->length, .hash_jobs = count},
+        .reservation = {.size = {.input_bytes = extent.length, .hash_jobs = count * times},
                         .deliver = deliver},
         .table = completion->table,
         .table_users = pending_table_users(file->pending),
-        .first = extent->first,
+        .first = extent.first,
         .generation = completion->generation,
-        .algs = block_algs(file, completion->table),
+        .algs = algs,
+        .jobs_per_block = times,
     };
     memcpy(request->csums, csums, count * sizeof(*csums));
 
     struct reservation *reservation = &request->reservation;
     if (batcher_reserve(batcher, reservation) < 0) {
         free(request);
-        return count;
+        return;
     }
 
-    struct batch *batch = reservation->batch;
     size_t input_offset = reservation->start.input_bytes;
     if (batcher_backend(batcher) == BACKEND_CUDA)
-        batch_stream_in(batch, input_offset, extent->data, extent->length);
+        batch_stream_in(reservation->batch, input_offset, extent.data, extent.length);
     else
-        memcpy(batch->input + input_offset, extent->data, extent->length);
-    for (size_t i = 0; i < count; i++) {
-        struct hash_job *job = &batch->hash_jobs[reservation->start.hash_jobs + i];
-
-        job->offset = input_offset + i * block;
-        job->length = csums[i] ? (uint32_t)min_u64(block, extent->length - i * block) : 0;
-        job->algs = (uint16_t)request->algs;
-        job->prior_bytes = job->flags = 0;
-        reservation->hashed_bytes += job->length;
-    }
+        memcpy(reservation->batch->input + input_offset, extent.data, extent.length);
+    for (size_t i = 0; i < count; i++)
+        block_jobs_set(reservation, i, times,
+                       (struct block_job){.offset = input_offset + i * block,
+                                          .position = (extent.first + i) * block,
+                                          .length = min_u64(block, extent.length - i * block),
+                                          .algs = csums[i] ? algs : 0});
     wait_group_add(request->table_users);
     batcher_submit(batcher, reservation);
-    return count;
+}
+
+static void hash_in_place(const struct write_completion *completion, struct extent extent,
+                          const uint64_t *csums, unsigned algs)
+{
+    size_t block = (size_t)1 << completion->block_shift;
+    struct entry entry = {.generation = completion->generation, .algs = algs};
+
+    for (size_t i = 0; i * block < extent.length; i++) {
+        if (!(entry.csum = csums[i]))
+            continue;
+        digests_compute_block(algs, extent.data + i * block,
+                              min_u64(block, extent.length - i * block), (extent.first + i) * block,
+                              &entry.strong);
+        table_add_digests(completion->table, extent.first + i, &entry);
+    }
+}
+
+/* Returns the number of blocks. */
+static size_t submit(struct file *file, const struct write_completion *completion,
+                     const struct extent *extent, const uint64_t *csums)
+{
+    unsigned shift = completion->block_shift, algs = block_algs(file, completion->table);
+    size_t step = algs & DIGEST_COMBINING ? (size_t)BLOCK_JOBS_MAX_TWICE << shift : extent->length;
+
+    for (size_t at = 0; at < extent->length; at += step) {
+        struct extent part = {extent->data + at, extent->first + (at >> shift),
+                              min_u64(step, extent->length - at)};
+
+        if (batcher_backend(file->cache->batcher) == BACKEND_XXHASH)
+            hash_in_place(completion, part, csums + (at >> shift), algs);
+        else
+            send_to_batcher(file, completion, part, csums + (at >> shift), algs);
+    }
+    return div_round_up(extent->length, (size_t)1 << shift);
 }
 
 void completion_run(struct file *file, struct write_completion *completion)

@@ -32,8 +32,8 @@ void stored_digest_set(struct stored_digest *stored, const struct catalog_locati
 {
     const struct file_secret *secret = location->keys.secret;
 
-    if (algs & DIGEST_STRONG)
-        algs &= DIGEST_STRONG;
+    if (algs & DIGEST_STRONG & ~DIGEST_CRCS)
+        algs &= DIGEST_STRONG & ~DIGEST_CRCS;
     if (!algs || (location->encrypted && !secret)) {
         stored->length = 0;
         return;
@@ -41,7 +41,7 @@ void stored_digest_set(struct stored_digest *stored, const struct catalog_locati
     if (!stored->length || !(algs & DIGEST_BIT(stored->alg)))
         stored->alg = (enum digest_alg)__builtin_ctz(algs);
     stored->length = digest_bytes(stored->alg);
-    memcpy(stored->bytes, digests->of[stored->alg], stored->length);
+    memcpy(stored->bytes, DIGEST_OF(digests, stored->alg), stored->length);
     if (!secret)
         return;
     stored->length += SEAL_MAX_BYTES;
@@ -59,7 +59,7 @@ unsigned stored_digest_get(const struct stored_digest *stored,
         return 0;
     if (secret && seal_unwrap(secret->bookkeeping, copy.bytes, 0, copy.length))
         return 0;
-    memcpy(out->of[copy.alg], copy.bytes, digest_bytes(copy.alg));
+    memcpy(DIGEST_OF(out, copy.alg), copy.bytes, digest_bytes(copy.alg));
     return DIGEST_BIT(copy.alg);
 }
 
@@ -73,12 +73,13 @@ static void fingerprint(sqlite3_context *context, int count, sqlite3_value **val
 
     (void)count;
     take_values(&stored, values[0], values[1]);
-    if (!stored_digest_get(&stored, location, &digests))
+    /* Among many files, equal values of 32 bits would pass a loss off as a move. */
+    if (!stored_digest_get(&stored, location, &digests) || stored.alg == DIGEST_CRC32C)
         return;
     if (!secret)
         sqlite3_result_value(context, values[1]);
-    else if (HMAC(EVP_sha256(), secret->content, sizeof secret->content, digests.of[stored.alg],
-                  digest_bytes(stored.alg), mac, NULL))
+    else if (HMAC(EVP_sha256(), secret->content, sizeof secret->content,
+                  DIGEST_OF(&digests, stored.alg), digest_bytes(stored.alg), mac, NULL))
         sqlite3_result_blob(context, mac, sizeof mac, SQLITE_TRANSIENT);
 }
 

@@ -7,9 +7,12 @@ static int run(int argc, char **argv)
 
 const struct command command_manifest = {
     .name = "manifest",
-    .usage = "DIR [--hash ALG] [OPTION...]",
+    .usage = "DIR|FILE... [--hash ALG[:ALG...]] [OPTION...]",
     .summary = "Print what each file should be, as sha1sum does",
-    .options = "  --hash ALG         the digest to print: sha1, md5 or sha256\n" TREE_CHOICES_HELP
-        TREE_READING_HELP TREE_OPTIONS_HELP,
+    .options =
+        "  --hash ALG         the digests to print: sha1, md5, sha256, sha512, blake3,\n"
+        "                     crc32c, crc64nvme, and last etag or etag:SIZE\n"
+        "  --base64           print them as object stores do\n" TREE_CHOICES_HELP TREE_READING_HELP
+            TREE_OPTIONS_HELP,
     .run = run,
 };

@@ -1,7 +1,7 @@
 cli_needs = [fs_dep, dependency('jansson')]
 cli_dep = declare_dependency(
   link_whole: static_library('cli',
-    'main.c', 'cli.c', 'json.c', 'passphrase.c', 'reasons.c', 'units.c',
+    'main.c', 'cli.c', 'json.c', 'listing.c', 'passphrase.c', 'reasons.c', 'units.c',
     'cmd_config.c', 'config_source.c',
     'cmd_mount.c', 'cmd_status.c', 'cmd_unmount.c', 'mount_options.c',
     'cmd_accept.c', 'cmd_forget.c', 'cmd_init.c', 'cmd_manifest.c', 'cmd_passwd.c', 'cmd_repair.c',

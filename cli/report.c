@@ -4,14 +4,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/json.h"
+#include "cli/listing.h"
 #include "cli/reasons.h"
 #include "cli/units.h"
-#include "manifest/manifest.h"
 #include "scrub/interrupt.h"
 
 /* What the task does to a file, or NULL if it changes nothing. */
@@ -44,18 +42,12 @@ static const char *const claim_texts[CLAIM_SOURCES] = {
     [CLAIM_CATALOG] = "its digest in the catalogue",
 };
 
-/* The algorithm of a manifest's line for this file, or -1 if it gets none. */
-static int listed_alg(const struct plan *plan, const struct file_result *result)
+static void print_json(const struct tree_options *options, const char *path,
+                       const struct file_result *result)
 {
-    return plan->task == TASK_LIST ? ffs((int)(plan->algs & result->algs)) - 1 : -1;
-}
-
-static void print_json(const struct plan *plan, const char *path, const struct file_result *result)
-{
+    const struct plan *plan = &options->plan;
     const struct ranges *damage = result->damage;
     json_t *ranges = json_array();
-    int alg = listed_alg(plan, result);
-    char hex[DIGEST_HEX_BYTES];
 
     for (unsigned i = 0; damage && i < damage->count; i++)
         json_array_append_new(ranges, json_pack("[II]", (json_int_t)damage->at[i].start,
@@ -75,10 +67,8 @@ static void print_json(const struct plan *plan, const char *path, const struct f
     if ((plan->task == TASK_VERIFY || plan->task == TASK_REPAIR || plan->no_heal) &&
         !result->error && (result->status == STATUS_CORRUPT || result->status == STATUS_UNREADABLE))
         json_object_set_new(line, "repairable", json_boolean(result->repairable));
-    if (alg >= 0) {
-        digest_hex(&result->digests, alg, hex);
-        json_object_set_new(line, digest_name(alg), json_string(hex));
-    }
+    if (plan->task == TASK_LIST)
+        listing_add_to_json(options, result, line);
     json_print_line(line);
 }
 
@@ -95,31 +85,13 @@ static void print_line(struct report *report, const char *before, const char *pa
     free(name);
 }
 
-static void print_manifest_line(struct report *report, const char *path,
-                                const struct file_result *result, enum digest_alg alg)
-{
-    char hex[DIGEST_HEX_BYTES], before[DIGEST_HEX_BYTES + 2];
-
-    /* To sha1sum, a bare "-" is standard input. */
-    if (strcmp(path, "-") == 0)
-        path = "./-";
-    if (!report->terminal) {
-        manifest_write(stdout, path, &result->digests, alg);
-        return;
-    }
-    digest_hex(&result->digests, alg, hex);
-    snprintf(before, sizeof(before), "%s%s ", strpbrk(path, "\\\n\r") ? "\\" : "", hex);
-    print_line(report, before, path, "");
-}
-
 static void print_text(struct report *report, const char *path, const struct file_result *result)
 {
     const struct plan *plan = &report->options->plan;
-    int alg = listed_alg(plan, result);
     struct damage_text damage = {""};
 
-    if (alg >= 0)
-        print_manifest_line(report, path, result, alg);
+    if (plan->task == TASK_LIST)
+        report->failed |= !listing_print(report->options, path, result, report->terminal);
     if (result->error || plan->task == TASK_LIST)
         return;
     if (result->damage)
@@ -172,7 +144,8 @@ static void explain(const struct plan *plan, const char *path, const struct file
         log_warning("%s was changed outside the mount; its present content is listed", path);
     else if (plan->task == TASK_LIST && status_is_damage(result->status))
         log_error("%s is %s; %s", path, status_name(result->status),
-                  listed_alg(plan, result) < 0 ? "it is left out" : "its stored digest is listed");
+                  listing_has_value(plan, result) ? "its stored digest is listed"
+                                                  : "it is left out");
 }
 
 static void explain_skip(const struct plan *plan, const char *path, enum skip_reason reason)
@@ -198,7 +171,7 @@ void report_result(void *context, const char *path, const struct file_result *re
     else
         explain(&options->plan, path, result);
     if (printed && options->json)
-        print_json(&options->plan, path, result);
+        print_json(options, path, result);
     else if (printed)
         print_text(report, path, result);
     progress_unlock(report->progress);

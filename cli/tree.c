@@ -38,17 +38,17 @@ static int load_manifest(struct tree_options *options, struct manifest_index **l
     if (fstat(fileno(stream), &st) == 0 && S_ISREG(st.st_mode))
         plan->list_mtime = st.st_mtime;
     error = manifest_index_load(list, stream, piped ? NULL : options->manifest,
-                                plan->path_count ? plan->paths[0] : NULL);
+                                plan->path_count ? plan->paths[0] : NULL, plan->algs);
     plan->list = *list;
     if (!piped)
         fclose(stream);
     return error;
 }
 
-/* Chosen once, since a manifest has one algorithm even across nested volumes. */
+/* Chosen once, since a manifest keeps its algorithm even across nested volumes. */
 static int choose_listed_alg(struct plan *plan)
 {
-    if (plan->task != TASK_LIST || plan->algs)
+    if (plan->task != TASK_LIST || plan->algs || plan->etag_part_bytes)
         return 0;
 
     int alg = config_source_first_alg(plan->paths[0]);
@@ -73,10 +73,10 @@ static void judge_list(const struct tree_options *options, struct totals *totals
         manifest_index_is_untagged(plan->list))
         log_warning(
             "%s: all %" PRIu64 " files that were compared differ. The list may be for other files. "
-            "It also does not name its "
-            "algorithm, which may be another with digests of the same length, such as "
-            "BLAKE2b-256 or BLAKE3 for SHA-256. Check it with the tool that made it (b2sum -c, "
-            "b3sum -c), or use a list with BSD tags, ALGORITHM (NAME) = DIGEST, as --tag writes",
+            "It also does not name its algorithm, which may be another with digests of the same "
+            "length. For BLAKE3, add --hash blake3. For BLAKE2b-256 or -512, use b2sum -c. BSD "
+            "tags, "
+            "ALGORITHM (NAME) = DIGEST, as --tag writes, leave no doubt",
             options->manifest, totals->list_differed);
     if (!totals->compared && !totals->errors && !totals_show_damage(totals) &&
         !interrupt_signal()) {

@@ -19,7 +19,8 @@
 #define MIN_QUEUE_DEPTH 32
 #define MAX_QUEUE_DEPTH 64
 
-#define HASH_USAGE "--hash takes %s, joined by colons"
+#define HASH_USAGE "--hash takes %s, joined by colons%s"
+#define ETAG_USAGE ", and last etag or etag:SIZE"
 
 #define FOR(task) (1U << (task))
 #define FOR_ALL (~0U)
@@ -28,6 +29,7 @@
 
 enum {
     OPTION_BACKEND = 256,
+    OPTION_BASE64,
     OPTION_BYTES,
     OPTION_CACHED,
     OPTION_CHANGED,
@@ -57,6 +59,7 @@ static const struct {
     unsigned tasks;
 } known[] = {
     {{"backend", required_argument, NULL, OPTION_BACKEND}, FOR_ALL},
+    {{"base64", no_argument, NULL, OPTION_BASE64}, FOR(TASK_LIST)},
     {{"bytes", required_argument, NULL, OPTION_BYTES}, FOR(TASK_SCRUB)},
     {{"cached", no_argument, NULL, OPTION_CACHED}, FOR(TASK_SCAN) | FOR(TASK_VERIFY)},
     {{"changed", no_argument, NULL, OPTION_CHANGED}, FOR(TASK_SCAN)},
@@ -118,13 +121,25 @@ static bool set_threads(struct plan *plan, const char *text)
     return true;
 }
 
-static const char *hash_usage(void)
+static const char *hash_usage(enum task task)
 {
     struct digest_list names;
-    static char text[sizeof(names.text) + sizeof(HASH_USAGE)];
+    static char text[sizeof(names.text) + sizeof(HASH_USAGE ETAG_USAGE)];
 
-    snprintf(text, sizeof(text), HASH_USAGE, digest_list_names(&names, DIGEST_STRONG, "and"));
+    snprintf(text, sizeof(text), HASH_USAGE, digest_list_names(&names, DIGEST_STRONG, "and"),
+             task == TASK_LIST ? ETAG_USAGE : "");
     return text;
+}
+
+static bool set_hash(struct plan *plan, const char *text)
+{
+    const char *etag = plan->task == TASK_LIST ? strstr(text, "etag") : NULL;
+    char *algs = etag ? strndup(text, (size_t)(etag - text) - (etag != text)) : strdup(text);
+
+    plan->etag_part_bytes = etag && (etag == text || etag[-1] == ':') ? etag_parse(etag, ':') : 0;
+    plan->algs = algs ? cli_parse_algs(algs) : 0;
+    free(algs);
+    return (plan->algs || etag == text) && (plan->etag_part_bytes || !etag);
 }
 
 static bool set_bytes(struct scrub_bounds *bounds, const char *text)
@@ -151,8 +166,7 @@ static const char *take_option(struct tree_options *options, int option, char *v
         plan->backend = backend_by_name(value);
         break;
     case OPTION_HASH:
-        plan->algs = cli_parse_algs(value);
-        return plan->algs ? NULL : hash_usage();
+        return set_hash(plan, value) ? NULL : hash_usage(plan->task);
     case 'j':
         return set_threads(plan, value) ? NULL : "--jobs takes a number from 1 to 256";
     case OPTION_EXCLUDE:
@@ -202,6 +216,7 @@ static const char *take_option(struct tree_options *options, int option, char *v
         plan->restores |= option == OPTION_MISSING;
         plan->no_heal |= option == OPTION_NO_HEAL;
         plan->quick |= option == OPTION_QUICK;
+        options->base64 |= option == OPTION_BASE64;
         options->json |= option == OPTION_JSON;
         options->quiet |= option == 'q' || option == OPTION_STATUS;
         options->silent |= option == OPTION_STATUS;
@@ -227,8 +242,6 @@ static const char *check(const struct tree_options *options)
         return "--quick cannot check a manifest";
     if (is_stdin(options->manifest) && is_stdin(plan->files_from))
         return "--manifest and --files-from cannot both read standard input";
-    if (task == TASK_LIST && (plan->algs & (plan->algs - 1)))
-        return "a manifest has one algorithm";
     if (plan->restores && (!plan->copy || plan->ignore_missing || plan->files_from))
         return "--missing needs --from, and goes with neither --ignore-missing nor --files-from";
     if (task == TASK_SCRUB)
@@ -237,6 +250,8 @@ static const char *check(const struct tree_options *options)
         return plan->path_count > 1 ? "--manifest goes with at most one directory" : NULL;
     if (plan->copy)
         return plan->path_count == 1 ? NULL : "--from goes with exactly one path";
+    if (task == TASK_LIST && !plan->files_from)
+        return plan->path_count ? NULL : "one directory is needed, or files";
     if (task == TASK_LIST || task == TASK_FORGET || options->manifest)
         return plan->path_count == 1 ? NULL : "exactly one directory is needed";
     return plan->path_count || plan->files_from ? NULL : "a path is needed";

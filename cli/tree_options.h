@@ -19,7 +19,9 @@
 
 #define TREE_CACHED_HELP "  --cached           check what the page cache holds, and not the disk\n"
 
-#define TREE_RECORDING_HELP "  --hash ALG[:ALG]   the digests to record: sha1, md5, sha256\n"
+#define TREE_RECORDING_HELP                                                                        \
+    "  --hash ALG[:ALG]   the digests to record: sha1, md5, sha256, sha512, blake3,\n"             \
+    "                     crc32c, crc64nvme\n"
 
 /* These make no sense where every file must be reached. */
 #define TREE_EXCLUDE_HELP                                                                          \
@@ -37,7 +39,7 @@
 struct tree_options {
     struct plan plan;
     const char *manifest;
-    bool json, quiet, silent, strict;
+    bool base64, json, quiet, silent, strict;
 };
 
 /* What tree_options_parse returns when the command is to run. */

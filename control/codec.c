@@ -141,7 +141,7 @@ static void encode_digests(struct wire_digests *wire, const struct digests *dige
     wire->algs = algs;
     for (enum digest_alg alg = 0; alg < DIGEST_ALGS; alg++)
         if (algs & DIGEST_BIT(alg))
-            memcpy(wire->of[alg], digests->of[alg], digest_bytes(alg));
+            memcpy(wire->of[alg], DIGEST_OF(digests, alg), digest_bytes(alg));
 }
 
 /* Passes over the values of algorithms that this build lacks. */
@@ -154,7 +154,7 @@ static int decode_digests(const struct wire_digests *wire, struct digests *diges
 
         if (wire->algs & DIGEST_BIT(id) & DIGEST_ALL) {
             used_bytes = digest_bytes(id);
-            memcpy(digests->of[id], wire->of[id], used_bytes);
+            memcpy(DIGEST_OF(digests, id), wire->of[id], used_bytes);
         } else if (wire->algs & DIGEST_BIT(id)) {
             continue;
         }

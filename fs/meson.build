@@ -4,6 +4,6 @@ fs_dep = declare_dependency(
     'caller.c', 'capture.c', 'data.c', 'directory.c', 'fuse_compat.c', 'handle.c', 'identity.c',
     'ioctl.c', 'killpriv.c', 'metadata.c', 'mount_catalog.c', 'mountpoint.c', 'namei.c', 'node.c',
     'operations.c', 'page_cache.c', 'request.c', 'session.c', 'setattr.c', 'virtual_xattr.c',
-    'xattr.c',
+    'xattr.c', 'xattr_name.c',
     dependencies: fs_needs),
   dependencies: fs_needs)

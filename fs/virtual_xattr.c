@@ -8,79 +8,20 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "cache/etag.h"
 #include "cache/query.h"
 #include "fs/caller.h"
 #include "fs/metadata.h"
+#include "fs/xattr_name.h"
 
-struct parsed_name {
-    enum {
-        NAME_ORDINARY, /* the file's own attribute */
-        NAME_RESERVED, /* of a reserved form, with no value */
-        NAME_WHOLE,
-        NAME_BLOCK,
-        NAME_BLOCKS,
-        NAME_BLOCK_SIZE,
-        NAME_VERIFY,
-        NAME_PARITY,
-    } kind;
-    enum digest_alg alg;
-    uint64_t first, last;
-};
-
-static bool skip(const char **text, const char *prefix)
+static struct xattr_name parse_name(const struct fs *fs, const char *name)
 {
-    bool found = strncmp(*text, prefix, strlen(prefix)) == 0;
-
-    if (found)
-        *text += strlen(prefix);
-    return found;
+    return xattr_name_parse(name, fs->options.algs);
 }
 
-static void parse_blocks(struct parsed_name *parsed, const char *text)
+bool virtual_xattr_owns(const struct fs *fs, const char *name)
 {
-    parsed->kind = NAME_RESERVED;
-    if (!text_decimal(&text, &parsed->first))
-        return;
-    parsed->last = parsed->first;
-    if (!*text)
-        parsed->kind = NAME_BLOCK;
-    else if (skip(&text, "-") && text_decimal(&text, &parsed->last) && !*text &&
-             parsed->first <= parsed->last)
-        parsed->kind = NAME_BLOCKS;
-}
-
-static struct parsed_name parse_name(const char *name)
-{
-    struct parsed_name parsed = {.kind = NAME_ORDINARY};
-
-    if (!skip(&name, "user."))
-        return parsed;
-    if (skip(&name, "sumfs.")) {
-        if (strcmp(name, "verify") == 0)
-            parsed.kind = NAME_VERIFY;
-        else if (strcmp(name, "parity") == 0)
-            parsed.kind = NAME_PARITY;
-        else
-            parsed.kind = strcmp(name, "block_size") == 0 ? NAME_BLOCK_SIZE : NAME_RESERVED;
-        return parsed;
-    }
-
-    size_t length = strcspn(name, ".");
-    int alg = digest_by_name(name, length);
-    if (alg < 0)
-        return parsed;
-    parsed.alg = (enum digest_alg)alg;
-    name += length;
-    if (!*name)
-        parsed.kind = NAME_WHOLE;
-    else if (skip(&name, ".block."))
-        parse_blocks(&parsed, name);
-    return parsed;
-}
-
-bool virtual_xattr_owns(const char *name)
-{
-    return parse_name(name).kind != NAME_ORDINARY;
+    return parse_name(fs, name).kind != NAME_ORDINARY;
 }
 
 /* One request for a value. */
@@ -104,23 +45,41 @@ static int copy_value(const struct getxattr_ctx *ctx, const char *text)
     return (int)length;
 }
 
-static int get_whole(const struct getxattr_ctx *ctx, enum digest_alg alg)
+static int get_whole(const struct getxattr_ctx *ctx, const struct xattr_name *parsed)
 {
-    size_t length = 2 * digest_bytes(alg);
-    char hex[DIGEST_HEX_BYTES];
+    size_t bytes = digest_bytes(parsed->alg);
+    size_t length = parsed->kind == NAME_RAW      ? bytes
+                    : parsed->kind == NAME_BASE64 ? 4 * div_round_up(bytes, 3)
+                                                  : 2 * bytes;
+    char text[DIGEST_HEX_BYTES];
     struct digests digests;
 
     if (ctx->capacity < length)
         return ctx->capacity ? -ERANGE : (int)length;
 
-    int error = query_whole(ctx->file, alg, &ctx->cancel, &digests);
+    int error = query_whole(ctx->file, parsed->alg, &ctx->cancel, &digests);
     if (error)
         return error;
-    digest_hex(&digests, alg, hex);
-    return copy_value(ctx, hex);
+    if (parsed->kind == NAME_RAW) {
+        memcpy(ctx->value, DIGEST_OF(&digests, parsed->alg), length);
+        return (int)length;
+    }
+    (parsed->kind == NAME_BASE64 ? digest_base64 : digest_hex)(&digests, parsed->alg, text);
+    return copy_value(ctx, text);
 }
 
-static int get_blocks(const struct getxattr_ctx *ctx, const struct parsed_name *parsed)
+static int get_etag(const struct getxattr_ctx *ctx, uint64_t part_bytes)
+{
+    struct etag etag;
+
+    if (!ctx->capacity)
+        return sizeof(etag.text) - 1;
+
+    int error = etag_compute(ctx->file, part_bytes, &ctx->cancel, &etag);
+    return error ? error : copy_value(ctx, etag.text);
+}
+
+static int get_blocks(const struct getxattr_ctx *ctx, const struct xattr_name *parsed)
 {
     size_t line_bytes = 2 * digest_bytes(parsed->alg) + (parsed->kind == NAME_BLOCKS);
     struct stat st;
@@ -225,7 +184,7 @@ int virtual_xattr_get(fuse_req_t req, const struct target *target, const char *n
                       size_t capacity)
 {
     struct getxattr_ctx ctx = {req, target, NULL, request_cancel(req), value, capacity};
-    struct parsed_name parsed = parse_name(name);
+    struct xattr_name parsed = parse_name(target->fs, name);
     char number[16];
 
     if (parsed.kind == NAME_RESERVED || !S_ISREG(target->node->type))
@@ -236,7 +195,12 @@ int virtual_xattr_get(fuse_req_t req, const struct target *target, const char *n
         return result;
     switch (parsed.kind) {
     case NAME_WHOLE:
-        result = get_whole(&ctx, parsed.alg);
+    case NAME_BASE64:
+    case NAME_RAW:
+        result = get_whole(&ctx, &parsed);
+        break;
+    case NAME_ETAG:
+        result = get_etag(&ctx, parsed.part_bytes);
         break;
     case NAME_BLOCK_SIZE:
         snprintf(number, sizeof(number), "%u", query_block_bytes(ctx.file));
@@ -267,7 +231,7 @@ size_t virtual_xattr_list(fuse_req_t req, const struct target *target, char *nam
         !((st.st_mode & S_IWUSR) || caller_is_root(req)) || target_try_file(target, 0, &file) < 0)
         return 0;
 
-    unsigned algs = query_listed(file);
+    unsigned algs = query_listed(file) & digest_xattr_algs(target->fs->options.algs);
     file_put(file, 0);
     for (enum digest_alg alg = 0; alg < DIGEST_ALGS; alg++)
         if (algs & DIGEST_BIT(alg))
@@ -275,26 +239,53 @@ size_t virtual_xattr_list(fuse_req_t req, const struct target *target, char *nam
     return length;
 }
 
-void virtual_xattr_compare(const struct target *target, const char *name, const char *value,
-                           size_t length)
+/* Returns 1 if the value is the file's digest, 0 if it is not, and a negative number if unknown. */
+static int compare_value(fuse_req_t req, const struct target *target,
+                         const struct xattr_name *parsed, const char *value)
 {
-    struct parsed_name parsed = parse_name(name);
+    struct cancel cancel = request_cancel(req);
     char hex[DIGEST_HEX_BYTES];
     struct digests digests;
     struct file *file;
+    int error = target_try_file(target, 0, &file);
+
+    if (error)
+        return error;
+    if (parsed->is_borrowed)
+        error = query_whole(file, parsed->alg, &cancel, &digests);
+    else if (!query_at_hand(file, parsed->alg, &digests))
+        error = -ENODATA;
+    file_put(file, 0);
+    if (error)
+        return error;
+    digest_hex(&digests, parsed->alg, hex);
+    return strcasecmp(value, hex) == 0;
+}
+
+bool virtual_xattr_takes(fuse_req_t req, const struct target *target, const char *name,
+                         const char *value, size_t length)
+{
+    struct xattr_name parsed = parse_name(target->fs, name);
+    char hex[DIGEST_HEX_BYTES] = "";
     struct stat st;
 
+    if (parsed.kind != NAME_WHOLE || !S_ISREG(target->node->type))
+        return parsed.kind != NAME_ORDINARY && !parsed.is_borrowed;
+    if (length == 2 * digest_bytes(parsed.alg))
+        memcpy(hex, value, length);
+
+    bool is_digest = length && strspn(hex, "0123456789abcdefABCDEF") == length;
+    if (parsed.is_borrowed && !is_digest)
+        return false;
     /* tar sets the attributes before it writes the content. */
-    if (parsed.kind != NAME_WHOLE || !S_ISREG(target->node->type) ||
-        fstat(target->inode.fd, &st) < 0 || st.st_size == 0 ||
-        target_try_file(target, 0, &file) < 0)
-        return;
-    if (query_at_hand(file, parsed.alg, &digests)) {
-        digest_hex(&digests, parsed.alg, hex);
-        /* The log may be on a plain disk, so it gets no digest of an encrypted file. */
-        if (length != strlen(hex) || strncasecmp(value, hex, length) != 0)
-            log_warning("%s: ignored a value for %s that differs from the file's digest",
-                        io_path(target->inode.fd).text, name);
-    }
-    file_put(file, 0);
+    if (fstat(target->inode.fd, &st) == 0 && st.st_size == 0)
+        return true;
+
+    int same = compare_value(req, target, &parsed, hex);
+    /* The log may be on a plain disk, so it gets no digest of an encrypted file. */
+    if (same == 0)
+        log_warning("%s: %s a value for %s that differs from the file's digest",
+                    io_path(target->inode.fd).text,
+                    parsed.is_borrowed ? "kept, but hid," : "ignored", name);
+    return same == 1 || !parsed.is_borrowed;
 }

@@ -59,7 +59,7 @@ void xattr_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t capacity)
     int length = value ? target_open(&target, fs_of(req), id) : -ENOMEM;
 
     if (length == 0) {
-        if (virtual_xattr_owns(name))
+        if (virtual_xattr_owns(fs_of(req), name))
             length = virtual_xattr_get(req, &target, name, value, capacity);
         else if (is_unguarded(name))
             length = get_as_caller(req, &target, name, value, capacity);
@@ -82,7 +82,8 @@ static int list_names(fuse_req_t req, const struct target *target, char *names)
         const char *name = names + at;
 
         bytes = (int)strlen(name) + 1;
-        if (virtual_xattr_owns(name) || (starts_with(name, "trusted.") && !caller_is_root(req)))
+        if (virtual_xattr_owns(fs_of(req), name) ||
+            (starts_with(name, "trusted.") && !caller_is_root(req)))
             continue;
         memmove(names + kept, name, (size_t)bytes);
         kept += (size_t)bytes;
@@ -128,6 +129,8 @@ static int store(fuse_req_t req, const struct target *target, const struct setxa
         error = io_result(args->removal ? removexattr(link.path, args->name)
                                         : setxattr(link.path, args->name, args->value, args->length,
                                                    args->flags));
+        if (!error)
+            digest_xattr_give_up(target->inode, args->name);
         stat_overlay_unlock_after_change(target->inode.key);
     }
     if (as_caller)
@@ -157,9 +160,7 @@ void xattr_set(fuse_req_t req, fuse_ino_t id, const char *name, const char *valu
     int error = target_open(&target, fs_of(req), id);
 
     if (!error) {
-        if (virtual_xattr_owns(name))
-            virtual_xattr_compare(&target, name, value, length);
-        else
+        if (!virtual_xattr_takes(req, &target, name, value, length))
             error = set_stored(req, &target,
                                &(struct setxattr_args){name, value, length, flags, false});
         target_close(&target);
@@ -172,7 +173,7 @@ void xattr_remove(fuse_req_t req, fuse_ino_t id, const char *name)
     struct target target;
     int error = 0;
 
-    if (!virtual_xattr_owns(name) && !(error = target_open(&target, fs_of(req), id))) {
+    if (!virtual_xattr_owns(fs_of(req), name) && !(error = target_open(&target, fs_of(req), id))) {
         error = store(req, &target, &(struct setxattr_args){.name = name, .removal = true});
         target_close(&target);
     }

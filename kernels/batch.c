@@ -187,9 +187,14 @@ static void run_hash_job(struct batch *batch, size_t index)
         .prior_bytes = job->prior_bytes,
         .state = &job->state,
         .more = job->flags & HASH_MORE,
+        .is_block = job->flags & HASH_BLOCK,
+        .position = job->position,
     };
 
-    digest_piece_run(job->algs, &piece, &batch->hash_results[index]);
+    if (job->flags & HASH_REPEAT)
+        digests_copy(&batch->hash_results[index], &batch->hash_results[index - 1], job->algs);
+    else
+        digest_piece_run(job->algs, &piece, &batch->hash_results[index]);
 }
 
 unsigned batch_hash_algs(const struct batch *batch)

@@ -15,14 +15,25 @@
 /* Every job's offsets are multiples of this, so that the GPU can use its widest loads. */
 #define BATCH_ALIGN 16
 
-/* The message goes on in a later job. length is a multiple of 64; the result is the state. */
+/*
+ * The message goes on in a later job. length is a multiple of 128; the result is the state. Only
+ * for serial algorithms.
+ */
 #define HASH_MORE 1U
 /* The bytes are in the output area, where cipher jobs put them. */
 #define HASH_OUTPUT 2U
+/* The message is the block of a file at `position`; see digests_compute_block. */
+#define HASH_BLOCK 4U
+/* The same as the job before it, so that a device gives two answers. The CPU copies the first. */
+#define HASH_REPEAT 8U
+
+/* The longest message of a job that names BLAKE3. */
+#define HASH_TREE_MAX_BYTES (1U << 20)
 
 struct hash_job {
     uint64_t offset;
     uint64_t prior_bytes; /* hashed by earlier jobs; when not 0, state is the last one's result */
+    uint64_t position;
     uint32_t length;
     uint16_t algs; /* within DIGEST_STRONG, or the run fails; other results are unspecified */
     uint16_t flags;

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <openssl/evp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -106,14 +107,19 @@ const char *digest_list_titles(struct digest_list *list, unsigned algs, const ch
 
 void digest_hex(const struct digests *digests, enum digest_alg alg, char hex[DIGEST_HEX_BYTES])
 {
-    text_hex(hex, digests->of[alg], digest_bytes(alg));
+    text_hex(hex, DIGEST_OF(digests, alg), digest_bytes(alg));
+}
+
+void digest_base64(const struct digests *digests, enum digest_alg alg, char text[DIGEST_HEX_BYTES])
+{
+    EVP_EncodeBlock((unsigned char *)text, DIGEST_OF(digests, alg), (int)digest_bytes(alg));
 }
 
 void digests_copy(struct digests *to, const struct digests *from, unsigned algs)
 {
     for (int alg = 0; alg < DIGEST_ALGS; alg++)
         if (algs & DIGEST_BIT(alg))
-            memmove(to->of[alg], from->of[alg], digest_bytes(alg));
+            memmove(DIGEST_OF(to, alg), DIGEST_OF(from, alg), digest_bytes(alg));
 }
 
 unsigned digests_differ(const struct digests *a, const struct digests *b, unsigned algs)
@@ -121,7 +127,8 @@ unsigned digests_differ(const struct digests *a, const struct digests *b, unsign
     unsigned differ = 0;
 
     for (int alg = 0; alg < DIGEST_ALGS; alg++)
-        if ((algs & DIGEST_BIT(alg)) && memcmp(a->of[alg], b->of[alg], digest_bytes(alg)) != 0)
+        if ((algs & DIGEST_BIT(alg)) &&
+            memcmp(DIGEST_OF(a, alg), DIGEST_OF(b, alg), digest_bytes(alg)) != 0)
             differ |= DIGEST_BIT(alg);
     return differ;
 }
@@ -148,7 +155,7 @@ void digest_stream_update(struct digest_stream *stream, const void *data, size_t
 
 void digest_stream_peek(const struct digest_stream *stream, struct digests *out)
 {
-    stream->descriptor->cpu->peek(stream->context, out->of[stream->descriptor->id]);
+    stream->descriptor->cpu->peek(stream->context, DIGEST_OF(out, stream->descriptor->id));
 }
 
 void digest_stream_free(struct digest_stream *stream)
@@ -162,11 +169,59 @@ void digest_piece_run(unsigned algs, const struct digest_piece *piece, struct di
 {
     for (int alg = 0; alg < DIGEST_ALGS; alg++)
         if (algs & DIGEST_BIT(alg))
-            descriptors[alg].cpu->hash(piece, piece->prior_bytes ? piece->state->of[alg] : NULL,
-                                       out->of[alg]);
+            descriptors[alg].cpu->hash(piece,
+                                       piece->prior_bytes ? DIGEST_OF(piece->state, alg) : NULL,
+                                       DIGEST_OF(out, alg));
 }
 
 void digests_compute(unsigned algs, const void *data, size_t length, struct digests *out)
 {
     digest_piece_run(algs, &(struct digest_piece){.data = data, .length = length}, out);
+}
+
+void digests_compute_block(unsigned algs, const void *data, size_t length, uint64_t position,
+                           struct digests *out)
+{
+    struct digest_piece piece = {data, length, .is_block = true, .position = position};
+
+    digest_piece_run(algs, &piece, out);
+}
+
+struct digest_fold {
+    void *contexts[DIGEST_ALGS]; /* NULL for the other algorithms */
+};
+
+struct digest_fold *digest_fold_new(unsigned algs)
+{
+    struct digest_fold *fold = calloc(1, sizeof(*fold));
+
+    for (int alg = 0; fold && alg < DIGEST_ALGS; alg++)
+        if ((algs & DIGEST_BIT(alg)) && !(fold->contexts[alg] = descriptors[alg].cpu->create())) {
+            digest_fold_free(fold);
+            return NULL;
+        }
+    return fold;
+}
+
+void digest_fold_add(struct digest_fold *fold, const struct digests *values, size_t length)
+{
+    for (int alg = 0; alg < DIGEST_ALGS; alg++)
+        if (fold->contexts[alg])
+            descriptors[alg].cpu->add_block(fold->contexts[alg],
+                                            values ? DIGEST_OF(values, alg) : NULL, length);
+}
+
+void digest_fold_peek(const struct digest_fold *fold, struct digests *out)
+{
+    for (int alg = 0; alg < DIGEST_ALGS; alg++)
+        if (fold->contexts[alg])
+            descriptors[alg].cpu->peek(fold->contexts[alg], DIGEST_OF(out, alg));
+}
+
+void digest_fold_free(struct digest_fold *fold)
+{
+    for (int alg = 0; fold && alg < DIGEST_ALGS; alg++)
+        if (fold->contexts[alg])
+            descriptors[alg].cpu->destroy(fold->contexts[alg]);
+    free(fold);
 }

@@ -17,6 +17,12 @@ struct digest_cpu {
     void (*update)(void *context, const void *data, size_t length);
     void (*peek)(const void *context, uint8_t *digest);
     void (*destroy)(void *context);
+
+    /*
+     * Only for a combining algorithm: adds a block to a stream that has had nothing else, by its
+     * value. NULL stands for a block of zeros.
+     */
+    void (*add_block)(void *context, const uint8_t *value, size_t length);
 };
 
 #define DIGEST_ROW_CPU(constant, id, name, bytes, cpu, ...) extern const struct digest_cpu cpu;

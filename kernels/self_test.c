@@ -29,6 +29,7 @@ enum hash_case {
     CASE_FIRST_PIECE,
     CASE_LAST_PIECE,
     CASE_DECRYPTED,
+    CASE_BLOCK,
     HASH_CASES,
 };
 
@@ -50,6 +51,10 @@ enum parity_case {
 #define PARITY_BYTES (STRIPES * PARITY_ROWS * SHARD_BYTES)
 #define REBUILT_BYTES (LOST_SHARDS * SHARD_BYTES)
 #define DATA_OFFSET (TEST_INPUTS * INPUT_BYTES)
+
+/* More chunks than a warp has threads, in an uneven tree, where a chunk's number has 33 bits. */
+#define BLOCK_BYTES (DATA_SHARDS * SHARD_BYTES + 1100)
+#define BLOCK_POSITION ((uint64_t)5 << 40)
 
 /* digest_table.h has each algorithm's answers for these. */
 static const char short_message[] = "abc";
@@ -106,7 +111,8 @@ static struct hash_job hash_job_for(enum test_input input, size_t length, uint16
 {
     return (struct hash_job){.offset = input * INPUT_BYTES,
                              .length = (uint32_t)length,
-                             .algs = DIGEST_STRONG,
+                             .algs =
+                                 DIGEST_STRONG & (flags & HASH_MORE ? DIGEST_SERIAL : DIGEST_ALL),
                              .flags = flags};
 }
 
@@ -127,7 +133,11 @@ static void add_hash_jobs(struct batch *batch)
     *last = hash_job_for(INPUT_LONG, strlen(long_message) - FIRST_PIECE_BYTES, 0);
     last->offset += FIRST_PIECE_BYTES;
     last->prior_bytes = FIRST_PIECE_BYTES;
-    digest_piece_run(DIGEST_STRONG, &first, &last->state);
+    last->algs &= DIGEST_SERIAL;
+    digest_piece_run(last->algs, &first, &last->state);
+
+    jobs[CASE_BLOCK] = hash_job_for(TEST_INPUTS, BLOCK_BYTES, HASH_BLOCK);
+    jobs[CASE_BLOCK].position = BLOCK_POSITION;
 }
 
 /* Any bytes are a stripe that can be decoded, so the decoder takes the encoder's. */
@@ -170,14 +180,19 @@ static bool hash_is_right(const struct batch *batch, enum digest_alg alg)
     const struct digest_descriptor *descriptor = digest_describe(alg);
     const struct digests *results = batch->hash_results;
     const struct digests *state = &batch->hash_jobs[CASE_LAST_PIECE].state;
-    struct digests plain;
+    struct digests plain, block;
 
     digests_compute(DIGEST_BIT(alg), batch->input + INPUT_ENCRYPT * INPUT_BYTES,
                     strlen(plain_hex) / 2, &plain);
-    return equals_hex(results[CASE_SHORT].of[alg], descriptor->short_answer) &&
-           equals_hex(results[CASE_LONG].of[alg], descriptor->long_answer) &&
-           equals_hex(results[CASE_LAST_PIECE].of[alg], descriptor->long_answer) &&
-           !digests_differ(&results[CASE_FIRST_PIECE], state, DIGEST_BIT(alg)) &&
+    digests_compute_block(DIGEST_BIT(alg), batch->input + DATA_OFFSET, BLOCK_BYTES, BLOCK_POSITION,
+                          &block);
+    if ((DIGEST_BIT(alg) & DIGEST_SERIAL) &&
+        (!equals_hex(DIGEST_OF(&results[CASE_LAST_PIECE], alg), descriptor->long_answer) ||
+         digests_differ(&results[CASE_FIRST_PIECE], state, DIGEST_BIT(alg))))
+        return false;
+    return equals_hex(DIGEST_OF(&results[CASE_SHORT], alg), descriptor->short_answer) &&
+           equals_hex(DIGEST_OF(&results[CASE_LONG], alg), descriptor->long_answer) &&
+           !digests_differ(&results[CASE_BLOCK], &block, DIGEST_BIT(alg)) &&
            !digests_differ(&results[CASE_DECRYPTED], &plain, DIGEST_BIT(alg));
 }
 
@@ -218,7 +233,7 @@ static int check_answers(struct batch *batch, struct device_error *error)
 int device_self_test(struct device *device, struct device_error *error)
 {
     const struct batch_size size = {
-        .input_bytes = DATA_OFFSET + DATA_SHARDS * SHARD_BYTES,
+        .input_bytes = DATA_OFFSET + BLOCK_BYTES,
         .output_bytes = (INPUT_WRONG_TAG + 1) * INPUT_BYTES,
         .hash_jobs = HASH_CASES,
         .cipher_jobs = INPUT_WRONG_TAG + 1,

@@ -77,7 +77,7 @@ enum parse_result certutil_parse(struct entry_parser *parser, struct certutil_st
         next = source_next(parser->source);
 
     const char *digest = next && !next->holds_nul ? skip_blanks(next->text) : "";
-    if (!entry_gather_hex(&hex, digest)) {
+    if (!entry_gather_hex(&hex, digest, DIGEST_MD5)) {
         if (next)
             source_unread(parser->source);
         return entry_fail(parser, "no digest follows certutil's heading");

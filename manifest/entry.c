@@ -1,6 +1,7 @@
 #include "manifest/entry.h"
 
 #include <ctype.h>
+#include <openssl/evp.h>
 #include <stdarg.h>
 
 #include "base/text.h"
@@ -35,27 +36,44 @@ void entry_set_digest(struct entry_parser *parser, enum digest_alg alg, const ch
 {
     if (digits != 2 * digest_bytes(alg))
         entry_fail(parser, "the digest has the wrong length for its algorithm");
-    else if (!text_unhex(parser->line->digests.of[alg], hex, digest_bytes(alg)))
+    else if (!text_unhex(DIGEST_OF(&parser->line->digests, alg), hex, digest_bytes(alg)))
         entry_fail(parser, "the digest is not hexadecimal");
     else
         parser->line->algs |= DIGEST_BIT(alg);
 }
 
-/* Takes the strong algorithm whose digests have this length, the lowest id first. */
+static unsigned algs_with_digits(size_t digits)
+{
+    unsigned algs = 0;
+
+    for (int alg = 0; alg < DIGEST_ALGS; alg++)
+        if (2 * digest_bytes(alg) == digits)
+            algs |= DIGEST_BIT(alg) & DIGEST_STRONG;
+    return algs;
+}
+
+/* The oldest algorithm of that length, unless another is named. No CRC is guessed: there are many.
+ */
 static void set_untagged(struct entry_parser *parser, const char *hex, size_t digits)
 {
-    const char *likely = digits == 56    ? " (SHA-224?)"
-                         : digits == 96  ? " (SHA-384?)"
-                         : digits == 128 ? " (SHA-512 or BLAKE2?)"
-                                         : "";
+    const struct manifest_origin *origin = parser->origin;
+    unsigned fitting = algs_with_digits(digits);
+    bool is_blake2 = origin->names_blake2 && digits == 128;
+    unsigned algs = fitting & origin->named_algs   ? fitting & origin->named_algs
+                    : fitting & origin->asked_algs ? fitting & origin->asked_algs
+                    : is_blake2                    ? 0
+                                                   : fitting & ~DIGEST_CRCS;
+    const char *likely = digits == 56   ? " (SHA-224?)"
+                         : digits == 96 ? " (SHA-384?)"
+                         : is_blake2    ? " (BLAKE2?)"
+                         : fitting      ? " (a CRC, which --hash must name?)"
+                                        : "";
 
     parser->line->untagged = true;
-    for (int alg = 0; alg < DIGEST_ALGS; alg++)
-        if ((DIGEST_STRONG & DIGEST_BIT(alg)) && 2 * digest_bytes(alg) == digits) {
-            entry_set_digest(parser, alg, hex, digits);
-            return;
-        }
-    entry_unsupported(parser, "unsupported digest of %zu hex digits%s", digits, likely);
+    if (algs)
+        entry_set_digest(parser, (enum digest_alg)__builtin_ctz(algs), hex, digits);
+    else
+        entry_unsupported(parser, "unsupported digest of %zu hex digits%s", digits, likely);
 }
 
 void entry_set_labelled(struct entry_parser *parser, const char *label, size_t label_bytes,
@@ -80,7 +98,7 @@ enum parse_result entry_set_name(struct entry_parser *parser, const char *name)
     return *name ? PARSE_ENTRY : entry_fail(parser, "the name is missing");
 }
 
-bool entry_gather_hex(struct entry_hex *hex, const char *text)
+bool entry_gather_hex(struct entry_hex *hex, const char *text, enum digest_alg shortest)
 {
     size_t digits = 0;
     bool apart = text[0] && text[1] && (text[2] == ' ' || text[2] == ':');
@@ -92,5 +110,19 @@ bool entry_gather_hex(struct entry_hex *hex, const char *text)
         text += apart && (*text == ' ' || *text == ':');
     }
     hex->digits[digits] = '\0';
-    return digits >= 2 * digest_bytes(DIGEST_MD5) && !*skip_blanks(text);
+    return digits >= 2 * digest_bytes(shortest) && !*skip_blanks(text);
+}
+
+bool entry_hex_of_base64(struct entry_hex *hex, const char *text, size_t length)
+{
+    size_t padding = length - strcspn(text, "="), bytes = length / 4 * 3 - padding;
+    uint8_t decoded[DIGEST_MAX_BYTES + 2];
+
+    /* No digest's length is a multiple of three, so its padding tells this from hex. */
+    if (length % 4 || !padding || padding > 2 || !algs_with_digits(2 * bytes) ||
+        EVP_DecodeBlock(decoded, (const unsigned char *)text, (int)length) !=
+            (int)(bytes + padding))
+        return false;
+    text_hex(hex->digits, decoded, bytes);
+    return true;
 }

@@ -41,13 +41,15 @@ void entry_set_labelled(struct entry_parser *parser, const char *label, size_t l
 /* name is not copied. */
 enum parse_result entry_set_name(struct entry_parser *parser, const char *name);
 
-/* Room for the digits of SHA-512, so that it is refused for what it is. */
 struct entry_hex {
-    char digits[129];
+    char digits[DIGEST_HEX_BYTES];
 };
 
 /* Takes text that is only a digest, whose bytes may be set apart by spaces or colons. */
-bool entry_gather_hex(struct entry_hex *hex, const char *text);
+bool entry_gather_hex(struct entry_hex *hex, const char *text, enum digest_alg shortest);
+
+/* Takes so much of the text, if that is a digest in base64. */
+bool entry_hex_of_base64(struct entry_hex *hex, const char *text, size_t length);
 
 static inline bool starts_with(const char *text, const char *prefix)
 {

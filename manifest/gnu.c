@@ -29,17 +29,20 @@ static enum parse_result set_name(struct entry_parser *parser, char *name, bool 
 static enum parse_result parse_untagged(struct entry_parser *parser, enum gnu_layout *layout,
                                         char *text, bool escaped)
 {
-    size_t digits = strspn(text, HEX_DIGITS);
+    size_t length = strcspn(text, BLANKS);
+    struct entry_hex decoded;
+    bool is_base64 = entry_hex_of_base64(&decoded, text, length);
 
     /* Plenty of ordinary words and numbers are short runs of hex digits. */
-    if (digits < 8 || (text[digits] && !strchr(BLANKS, text[digits])))
+    if (!is_base64 && (length < 8 || strspn(text, HEX_DIGITS) != length))
         return PARSE_OTHER;
 
-    char *name = text + digits + (text[digits] != '\0');
+    char *name = text + length + (text[length] != '\0');
     bool has_mode = *name == ' ' || *name == '*';
     if (has_mode && *layout != LAYOUT_BARE)
         name++;
-    entry_set_labelled(parser, "", 0, text, digits);
+    entry_set_labelled(parser, "", 0, is_base64 ? decoded.digits : text,
+                       is_base64 ? strlen(decoded.digits) : length);
     set_name(parser, name, escaped);
     if (!parser->line->problem && *layout == LAYOUT_UNKNOWN)
         *layout = has_mode ? LAYOUT_MODE : LAYOUT_BARE;
@@ -68,7 +71,9 @@ static enum parse_result parse_tagged(struct entry_parser *parser, char *text, c
 
     const char *hex = skip_blanks(skip_blanks(name_end + 1) + 1);
     /* `openssl dgst -c` puts colons between the bytes. */
-    if (entry_gather_hex(&gathered, hex))
+    if (entry_gather_hex(&gathered, hex, DIGEST_MD5) ||
+        (!*skip_blanks(hex + strcspn(hex, BLANKS)) &&
+         entry_hex_of_base64(&gathered, hex, strcspn(hex, BLANKS))))
         hex = gathered.digits;
 
     size_t digits = strcspn(hex, BLANKS);

@@ -139,7 +139,7 @@ static struct expectation unpack(const struct item *item)
 
     for (int alg = 0; alg < DIGEST_ALGS; alg++)
         if (item->algs & DIGEST_BIT(alg)) {
-            memcpy(expectation.digests.of[alg], item->digests + at, digest_bytes(alg));
+            memcpy(DIGEST_OF(&expectation.digests, alg), item->digests + at, digest_bytes(alg));
             at += digest_bytes(alg);
         }
     return expectation;
@@ -161,7 +161,7 @@ static int merge(struct manifest_index *list, struct item *item, const struct ma
         return 0;
     for (int alg = 0; alg < DIGEST_ALGS; alg++)
         if (all.algs & DIGEST_BIT(alg)) {
-            memcpy(packed + length, all.digests.of[alg], digest_bytes(alg));
+            memcpy(packed + length, DIGEST_OF(&all.digests, alg), digest_bytes(alg));
             length += digest_bytes(alg);
         }
     if (!(item->digests = arena_alloc(list, length)))
@@ -240,12 +240,13 @@ static int add_lines(struct manifest_index *list, struct manifest_reader *reader
 }
 
 int manifest_index_load(struct manifest_index **out, FILE *stream, const char *path,
-                        const char *directory)
+                        const char *directory, unsigned asked_algs)
 {
     const char *title = path ? path : "standard input";
     struct manifest_origin origin;
 
     manifest_origin_init(&origin, path, directory);
+    origin.asked_algs = asked_algs;
 
     struct manifest_index *list = calloc(1, sizeof(*list));
     struct manifest_reader *reader = manifest_reader_new(stream, &origin);

@@ -24,10 +24,10 @@ struct manifest_index;
  * Names each bad line by number. path is where the stream came from, or NULL for standard input;
  * the names of a sidecar or a BagIt manifest depend on it. Absolute names below directory, if that
  * is given, become relative to it. A list that cannot be read to its end, or has no usable line, is
- * a logged failure.
+ * a logged failure. asked_algs tell apart digests of one length, where the list's name does not.
  */
 int manifest_index_load(struct manifest_index **out, FILE *stream, const char *path,
-                        const char *directory);
+                        const char *directory, unsigned asked_algs);
 
 /* Accepts NULL. */
 void manifest_index_free(struct manifest_index *list);

@@ -174,20 +174,18 @@ int manifest_read(struct manifest_reader *reader, struct manifest_line *line)
 }
 
 /* The name is escaped as it is written, because an allocation's failure could not be reported. */
-void manifest_write(FILE *stream, const char *name, const struct digests *digests,
-                    enum digest_alg alg)
+void manifest_write(FILE *stream, const char *tag, const char *name, const char *value)
 {
     static const char special[] = "\\\n\r";
-    char hex[DIGEST_HEX_BYTES];
 
-    digest_hex(digests, alg, hex);
     flockfile(stream);
-    fprintf(stream, "%s%s  ", strpbrk(name, special) ? "\\" : "", hex);
+    fprintf(stream, "%s%s %c", strpbrk(name, special) ? "\\" : "", tag ? tag : value,
+            tag ? '(' : ' ');
     for (; *name; name++) {
         if (strchr(special, *name))
             putc_unlocked('\\', stream);
         putc_unlocked(*name == '\n' ? 'n' : *name == '\r' ? 'r' : *name, stream);
     }
-    putc_unlocked('\n', stream);
+    fprintf(stream, "%s%s\n", tag ? ") = " : "", tag ? value : "");
     funlockfile(stream);
 }

@@ -22,8 +22,7 @@ void manifest_reader_free(struct manifest_reader *reader);
  */
 int manifest_read(struct manifest_reader *reader, struct manifest_line *line);
 
-/* Writes one line as sha1sum does. */
-void manifest_write(FILE *stream, const char *name, const struct digests *digests,
-                    enum digest_alg alg);
+/* Writes one line as sha1sum does, or with a tag as sha1sum --tag does. */
+void manifest_write(FILE *stream, const char *tag, const char *name, const char *value);
 
 #endif

@@ -157,6 +157,27 @@ static void recognize_sidecar(struct manifest_origin *origin, const char *folder
     snprintf(origin->subject, sizeof(origin->subject), "%s%s", place, stem);
 }
 
+/* As in B3SUMS, x.b3 or sums-crc32c.txt. Elsewhere in a name, "b3" is as likely to be a shelf. */
+static void find_named_algs(struct manifest_origin *origin, const char *name)
+{
+    char stem[NAME_MAX + 1], *rest;
+
+    snprintf(stem, sizeof(stem), "%s", name);
+    cut_suffix(stem, ".txt");
+
+    const char *dot = strrchr(stem, '.');
+    for (char *word = strtok_r(stem, ".-_ ", &rest); word; word = strtok_r(NULL, ".-_ ", &rest)) {
+        bool says_sum = cut_suffix(word, "sum") || cut_suffix(word, "sums");
+        int alg = digest_by_label(word, strlen(word));
+
+        if (strlen(word) == 2 && !says_sum && word - 1 != dot)
+            continue;
+        if (alg >= 0)
+            origin->named_algs = DIGEST_BIT(alg);
+        origin->names_blake2 |= strcasecmp(word, "b2") == 0 || strncasecmp(word, "blake2", 6) == 0;
+    }
+}
+
 void manifest_origin_init(struct manifest_origin *origin, const char *path, const char *directory)
 {
     char folder[PATH_MAX];
@@ -167,6 +188,7 @@ void manifest_origin_init(struct manifest_origin *origin, const char *path, cons
 
     const char *name = basename(path);
     snprintf(folder, sizeof(folder), "%.*s", (int)(name - path), path);
+    find_named_algs(origin, name);
     if (!recognize_bag(origin, folder, name))
         recognize_sidecar(origin, folder, name);
 }

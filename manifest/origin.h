@@ -19,7 +19,9 @@ struct manifest_origin {
     char label[NAME_MAX + 1];              /* the algorithm in the list's name, or empty */
     char subject[PATH_MAX + NAME_MAX + 1]; /* the file that a sidecar is named after */
     char bag[PATH_MAX + 1];                /* goes before each name: empty, or ends in a slash */
-    bool predates_rfc;                     /* the bag's version is below 1.0 */
+    unsigned named_algs, asked_algs; /* by the list's name and by --hash; they tell lengths apart */
+    bool names_blake2;
+    bool predates_rfc; /* the bag's version is below 1.0 */
 };
 
 /* path and directory may be NULL, and must outlive the origin. */

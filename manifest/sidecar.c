@@ -28,11 +28,12 @@ enum parse_result sidecar_parse(struct entry_parser *parser, const char *text)
 {
     const struct manifest_origin *origin = parser->origin;
     const char *label = origin->kind == MANIFEST_SIDECAR ? origin->label : "";
+    enum digest_alg shortest = origin->named_algs & DIGEST_CRCS ? DIGEST_CRC32C : DIGEST_MD5;
     struct entry_hex hex;
 
     if (starts_with(text, OPENSSL_PIPE))
         text += strlen(OPENSSL_PIPE);
-    if (!entry_gather_hex(&hex, text) || has_blank_name(origin, text, strlen(hex.digits)))
+    if (!entry_gather_hex(&hex, text, shortest) || has_blank_name(origin, text, strlen(hex.digits)))
         return PARSE_OTHER;
     if (!is_last_entry(parser))
         return entry_fail(parser, "the name is missing");

@@ -1,10 +1,13 @@
 #include "scrub/file.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -122,6 +125,17 @@ uint64_t scrub_file_size(const struct scrub_file *file)
         file_stat(file->target->cache, file->inode, &st) == 0)
         return (uint64_t)st.st_size;
     return (uint64_t)file->st.st_size;
+}
+
+int scrub_file_etag(struct scrub_file *file, uint64_t part_bytes, struct etag *out)
+{
+    char name[sizeof("user.sumfs.etag.18446744073709551615")];
+
+    if (file->cached)
+        return etag_compute(file->cached, part_bytes, &interrupt_cancel, out);
+    *out = (struct etag){""};
+    snprintf(name, sizeof(name), "user.sumfs.etag.%" PRIu64, part_bytes);
+    return fgetxattr(file->control_fd, name, out->text, sizeof(out->text) - 1) < 0 ? io_error() : 0;
 }
 
 int scrub_file_pass(struct scrub_file *file, const struct pass_request *request,

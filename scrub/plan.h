@@ -3,6 +3,7 @@
 #define SUMFS_SCRUB_PLAN_H
 
 #include "base/map.h"
+#include "cache/etag.h"
 #include "cache/pass.h"
 #include "manifest/index.h"
 #include "scrub/filter.h"
@@ -47,6 +48,7 @@ struct file_result {
     const char *resembles; /* a missing listed name, for which a scan left this file alone */
     unsigned algs;         /* set in digests */
     struct digests digests;
+    struct etag etag;      /* empty unless it was asked for */
     struct ranges *damage; /* NULL if unknown */
     bool observed; /* the catalogue is to hear of this, even if the file counts as skipped */
     struct observation observation;
@@ -72,7 +74,8 @@ struct plan {
     bool quick, take_changed, ignore_missing, cross_mounts, cached, dry_run, no_heal;
     bool restores; /* repair brings missing files back */
     struct scrub_bounds bounds;
-    unsigned algs; /* 0 for the default */
+    unsigned algs;            /* 0 for the default */
+    uint64_t etag_part_bytes; /* if not 0, a manifest has ETags, and may have nothing else */
     enum backend backend;
     unsigned threads;
     unsigned small_file_threads; /* more, which mostly wait for the disk */
@@ -123,11 +126,6 @@ static inline bool mtime_is_later(time_t mtime, time_t other)
 static inline bool is_newer_than_list(const struct plan *plan, time_t mtime)
 {
     return plan->list_mtime && mtime_is_later(mtime, plan->list_mtime);
-}
-
-static inline bool status_is_damage(enum status status)
-{
-    return status == STATUS_CORRUPT || status == STATUS_UNREADABLE || status == STATUS_MISSING;
 }
 
 static inline bool totals_show_damage(const struct totals *totals)

@@ -70,7 +70,7 @@ static bool begin(struct pool *pool, struct scrub_job *job)
     pool->started_bytes += plan->size;
     if (!reads)
         pool->progress_bytes += plan->size;
-    if (reads && !plan->whole_algs && !plan->in_order && plan->size >= SHARED_BYTES) {
+    if (reads && !verify_serial_algs(plan) && !plan->in_order && plan->size >= SHARED_BYTES) {
         pthread_mutex_lock(&pool->resumed.lock);
         list_append(&pool->shared, &job->link);
         pthread_cond_broadcast(&pool->resumed.ready);
@@ -82,7 +82,7 @@ static bool begin(struct pool *pool, struct scrub_job *job)
 /* Whether enough files like this one are under way for the GPU to take its whole-file digests. */
 static bool is_among_many(const struct pool *pool, const struct verify_plan *plan)
 {
-    return plan->whole_algs &&
+    return verify_serial_algs(plan) &&
            pool->job_count >=
                min_u64(GPU_THREADS_PER_CORE * pool->thread_count + 32, pool->limit) &&
            plan->size / LONG_FACTOR <= pool->started_bytes / max_u64(pool->started_count, 1);

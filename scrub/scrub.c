@@ -98,6 +98,13 @@ static bool is_directory_or_gone(const char *path)
     return stat(path, &st) < 0 ? errno == ENOENT || errno == ENOTDIR : S_ISDIR(st.st_mode);
 }
 
+/* Its names are relative to that. Otherwise they are as they were given. */
+static bool lists_one_directory(const struct plan *plan)
+{
+    return plan->task == TASK_LIST && plan->path_count == 1 &&
+           (plan->files_from || is_directory_or_gone(plan->paths[0]));
+}
+
 static void visit_all(struct scrub_ctx *ctx)
 {
     const struct plan *plan = ctx->plan;
@@ -110,8 +117,8 @@ static void visit_all(struct scrub_ctx *ctx)
         ctx->errors++;
     } else if (plan->task == TASK_SCRUB) {
         patrol_run(ctx, plan->paths[0]);
-    } else if (plan->path_count &&
-               (plan->list || plan->task == TASK_LIST || plan->copy || plan->task == TASK_FORGET)) {
+    } else if (plan->path_count && (plan->list || lists_one_directory(plan) || plan->copy ||
+                                    plan->task == TASK_FORGET)) {
         visit_sole_operand(ctx, plan->paths[0]);
     } else {
         for (size_t i = 0; i < plan->path_count; i++)

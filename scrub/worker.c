@@ -174,6 +174,26 @@ static void take_result(struct job *job, struct pass_result result)
     job->slot->bytes_read = result.bytes_read;
 }
 
+/* An ETag is never stored, so a damaged file has none. */
+static int add_etag(struct job *job, struct pass_result *result)
+{
+    uint64_t part_bytes = job->worker->plan->etag_part_bytes;
+
+    if (!part_bytes || status_is_damage(result->status))
+        return 0;
+
+    int error = scrub_file_etag(&job->file, part_bytes, &job->slot->result.etag);
+    if (error == -EIO) {
+        struct pass_request check = {.goal = PASS_VERIFY_QUICK, .cached = true};
+
+        /* A read does not say whether it met damage or a bad sector. */
+        error = scrub_file_pass(&job->file, &check, result);
+        return error || status_is_damage(result->status) ? error : -EIO;
+    }
+    result->bytes_read += result->size;
+    return error;
+}
+
 void scrub_job_finish(struct scrub_job *pooled, int error, const struct pass_result *result)
 {
     struct job *job = CONTAINER_OF(pooled, struct job, pooled);
@@ -183,6 +203,8 @@ void scrub_job_finish(struct scrub_job *pooled, int error, const struct pass_res
         final = *result;
     if (!error && job->order.kind)
         error = patrol_file_follow_up(&job->order, &job->file, &pooled->request, &final);
+    if (!error)
+        error = add_etag(job, &final);
     if (!error) {
         take_result(job, final);
         error = weigh_verdict(job);

@@ -45,7 +45,7 @@ static int load_evidence(struct claims *claims, struct inode inode, const struct
     return 0;
 }
 
-int claims_load(struct claims *claims, unsigned sources, struct inode inode,
+int claims_load(struct claims *claims, unsigned sources, unsigned xattr_algs, struct inode inode,
                 const struct master_key *master, struct timespec mtime)
 {
     struct claim *tag = &claims->of[CLAIM_SHATAG], *xattrs = &claims->of[CLAIM_DIGEST_XATTR];
@@ -57,7 +57,7 @@ int claims_load(struct claims *claims, unsigned sources, struct inode inode,
         tag->algs = DIGEST_BIT(DIGEST_SHA256);
     /* On ciphertext, they would be another program's digests of that. */
     if ((sources & CLAIM_BIT(CLAIM_DIGEST_XATTR)) && !master)
-        xattrs->algs = digest_xattrs_load(inode, &xattrs->digests);
+        xattrs->algs = digest_xattrs_load(inode, xattr_algs, &xattrs->digests);
     claims->evidence_damaged = false;
     claims->has_evidence = sources & CLAIM_BIT(CLAIM_EVIDENCE);
     return claims->has_evidence ? load_evidence(claims, inode, master) : 0;

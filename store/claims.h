@@ -49,7 +49,7 @@ struct claims {
 };
 
 /* Loads those from these sources. A tag that is malformed counts as absent. */
-int claims_load(struct claims *claims, unsigned sources, struct inode inode,
+int claims_load(struct claims *claims, unsigned sources, unsigned xattr_algs, struct inode inode,
                 const struct master_key *master, struct timespec mtime);
 
 /* Stores the evidence among the claims, without a sync. */

@@ -46,7 +46,7 @@ static void write_digest(struct byte_writer *writer, const struct record *record
 
     for (enum digest_alg alg = 0; alg < DIGEST_ALGS; alg++)
         if (algs == DIGEST_BIT(alg))
-            memcpy(room, record->whole.of[alg], digest_bytes(alg));
+            memcpy(room, DIGEST_OF(&record->whole, alg), digest_bytes(alg));
     bytes_write_number(writer, algs, 1);
     bytes_write(writer, room, sizeof(room));
 }
@@ -116,7 +116,7 @@ static void read_digest(struct byte_reader *reader, struct record *record)
     struct byte_reader room = bytes_split(reader, DIGEST_ROOM_BYTES);
     for (enum digest_alg alg = 0; alg < DIGEST_ALGS; alg++)
         if (record->whole_algs == DIGEST_BIT(alg))
-            bytes_read(&room, record->whole.of[alg], digest_bytes(alg));
+            bytes_read(&room, DIGEST_OF(&record->whole, alg), digest_bytes(alg));
     bytes_require(reader, io_is_zero(room.at, room.left));
 }
 

@@ -27,11 +27,12 @@ uint64_t csum_term(uint64_t index, uint64_t csum)
     return csum ? digest_xxh3(bytes, sizeof(bytes), 0) : 0;
 }
 
-bool entry_digests_match(const struct entry *entry, const void *block, size_t length)
+bool entry_digests_match(const struct entry *entry, const void *block, size_t length,
+                         uint64_t position)
 {
     struct digests computed;
 
-    digests_compute(entry->algs, block, length, &computed);
+    digests_compute_block(entry->algs, block, length, position, &computed);
     return !digests_differ(&computed, &entry->strong, entry->algs);
 }
 
@@ -112,7 +113,7 @@ static void put_digests(const struct entry_layout *layout, uint8_t *bytes,
     bytes[AT_PRESENT] |= (uint8_t)columns_of(layout, entry->algs);
     for (unsigned i = 0; i < layout->count; at += layout->columns[i++].bytes)
         if (entry->algs & alg_of(layout->columns[i]))
-            memcpy(at, entry->strong.of[layout->columns[i].id], layout->columns[i].bytes);
+            memcpy(at, DIGEST_OF(&entry->strong, layout->columns[i].id), layout->columns[i].bytes);
 }
 
 void entry_encode(const struct entry_layout *layout, uint8_t *bytes, const struct entry *entry)
@@ -132,7 +133,7 @@ void entry_decode(const struct entry_layout *layout, const uint8_t *bytes, struc
     entry->generation = (uint32_t)load_le(bytes + AT_GENERATION, 3);
     for (unsigned i = 0; i < layout->count; at += layout->columns[i++].bytes)
         if (entry->algs & alg_of(layout->columns[i]))
-            memcpy(entry->strong.of[layout->columns[i].id], at, layout->columns[i].bytes);
+            memcpy(DIGEST_OF(&entry->strong, layout->columns[i].id), at, layout->columns[i].bytes);
 }
 
 void entry_merge(const struct entry_layout *layout, uint8_t *bytes, const struct entry *entry)
@@ -159,7 +160,8 @@ void entry_pack(struct byte_writer *writer, const struct entry_layout *layout,
     bytes_write_number(writer, columns_of(layout, entry->algs), 1);
     for (unsigned i = 0; i < layout->count; i++)
         if (entry->algs & alg_of(layout->columns[i]))
-            bytes_write(writer, entry->strong.of[layout->columns[i].id], layout->columns[i].bytes);
+            bytes_write(writer, DIGEST_OF(&entry->strong, layout->columns[i].id),
+                        layout->columns[i].bytes);
 }
 
 void entry_unpack(struct byte_reader *reader, const struct entry_layout *layout,
@@ -174,7 +176,7 @@ void entry_unpack(struct byte_reader *reader, const struct entry_layout *layout,
         struct layout_column column = layout->columns[i];
 
         if (entry->algs & alg_of(column))
-            bytes_read(reader, entry->strong.of[column.id], column.bytes);
+            bytes_read(reader, DIGEST_OF(&entry->strong, column.id), column.bytes);
         else if (columns >> i & 1)
             bytes_split(reader, column.bytes);
     }

@@ -12,10 +12,10 @@
 #define ENTRY_GENERATION_MASK 0xffffffU
 
 struct entry {
-    uint64_t csum;       /* block_csum of the block */
-    uint32_t generation; /* tells one write of the block from the next */
-    unsigned algs;       /* the strong digests that are present */
-    struct digests strong;
+    uint64_t csum;         /* block_csum of the block */
+    uint32_t generation;   /* tells one write of the block from the next */
+    unsigned algs;         /* the strong digests that are present */
+    struct digests strong; /* as digests_compute_block gives them */
 };
 
 /* A run of blocks, or of their entries. */
@@ -30,7 +30,8 @@ uint64_t block_csum(const void *block, size_t length);
 uint64_t csum_term(uint64_t index, uint64_t csum);
 
 /* Whether the block has every strong digest that its entry holds. */
-bool entry_digests_match(const struct entry *entry, const void *block, size_t length);
+bool entry_digests_match(const struct entry *entry, const void *block, size_t length,
+                         uint64_t position);
 
 /* One byte of an entry says which columns it has a digest in. */
 #define LAYOUT_MAX_COLUMNS 8

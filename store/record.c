@@ -120,7 +120,8 @@ int record_encode(struct record_bytes *out, const struct record *record,
         write_entries(&writer, entries);
     for (enum digest_alg alg = 0; alg < DIGEST_ALGS; alg++)
         if (record->whole_algs & DIGEST_BIT(alg))
-            write_field(&writer, FIELD_DIGEST + alg, record->whole.of[alg], digest_bytes(alg));
+            write_field(&writer, FIELD_DIGEST + alg, DIGEST_OF(&record->whole, alg),
+                        digest_bytes(alg));
     bytes_write(&writer, record->unknown.body, record->unknown.body_bytes);
     out->length = (size_t)(writer.at - out->bytes);
     return writer.valid ? 0 : -E2BIG;
@@ -161,7 +162,7 @@ static void read_intents(struct byte_reader *reader, uint64_t slots, struct reco
 
 static void read_digest(struct byte_reader *reader, enum digest_alg alg, struct record *record)
 {
-    bytes_read(reader, record->whole.of[alg], digest_bytes(alg));
+    bytes_read(reader, DIGEST_OF(&record->whole, alg), digest_bytes(alg));
     record->whole_algs |= DIGEST_BIT(alg);
 }
 

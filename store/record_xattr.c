@@ -1,14 +1,10 @@
 #include "store/record_xattr.h"
 
 #include <errno.h>
-#include <stdio.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "store/compact_record.h"
 #include "store/crypto/seal.h"
-
-#define DIGEST_PREFIX "user."
 
 /* Time for a tick of the clock, and for storing the record and user.ALG, which moves the ctime. */
 #define STORING_NS (30 * MILLISECOND_NS)
@@ -157,65 +153,4 @@ int record_remove(struct inode inode)
     if (removed < 0 || stat_overlay_get_attribute(inode, RECORD_ATTRIBUTE, NULL, 0) == -ENODATA)
         return removed < 0 ? removed : 0;
     return stat_overlay_remove_attribute(inode, RECORD_ATTRIBUTE);
-}
-
-struct digest_xattr_name {
-    char text[32];
-};
-
-static struct digest_xattr_name name_of(enum digest_alg alg)
-{
-    struct digest_xattr_name name;
-
-    snprintf(name.text, sizeof(name.text), DIGEST_PREFIX "%s", digest_name(alg));
-    return name;
-}
-
-void digest_xattrs_store(struct inode inode, const struct record *record)
-{
-    char hex[DIGEST_HEX_BYTES];
-
-    for (enum digest_alg alg = 0; alg < DIGEST_ALGS; alg++)
-        if (record->whole_algs & DIGEST_BIT(alg)) {
-            digest_hex(&record->whole, alg, hex);
-            stat_overlay_set_attribute(inode, name_of(alg).text, hex, strlen(hex));
-        }
-}
-
-unsigned digest_xattrs_load(struct inode inode, struct digests *digests)
-{
-    char hex[DIGEST_HEX_BYTES + 1];
-    unsigned algs = 0;
-
-    for (enum digest_alg alg = 0; alg < DIGEST_ALGS; alg++) {
-        int length = stat_overlay_get_attribute(inode, name_of(alg).text, hex, sizeof(hex) - 1);
-
-        hex[length > 0 ? length : 0] = '\0';
-        if (strcspn(hex, "\n") == 2 * digest_bytes(alg) &&
-            text_unhex(digests->of[alg], hex, digest_bytes(alg)))
-            algs |= DIGEST_BIT(alg);
-    }
-    return algs;
-}
-
-int digest_xattrs_remove(struct inode inode)
-{
-    int removed = 0;
-
-    for (enum digest_alg alg = 0; alg < DIGEST_ALGS && removed >= 0; alg++)
-        if (stat_overlay_get_attribute(inode, name_of(alg).text, NULL, 0) >= 0) {
-            int error = stat_overlay_remove_attribute(inode, name_of(alg).text);
-
-            removed = error ? error : removed + 1;
-        }
-    return removed;
-}
-
-int digest_xattr_alg(const char *name)
-{
-    size_t prefix_bytes = strlen(DIGEST_PREFIX);
-
-    return strncmp(name, DIGEST_PREFIX, prefix_bytes) == 0
-               ? digest_by_name(name + prefix_bytes, strlen(name + prefix_bytes))
-               : -EINVAL;
 }

@@ -1,8 +1,9 @@
-/* The attributes of a backing file: its record, and copies of its digests for other programs. */
+/* The attributes in which a backing file keeps its record and its evidence. */
 #ifndef SUMFS_STORE_RECORD_XATTR_H
 #define SUMFS_STORE_RECORD_XATTR_H
 
 #include "store/crypto/keys.h"
+#include "store/digest_xattrs.h"
 #include "store/record.h"
 #include "store/stat_overlay.h"
 
@@ -51,17 +52,5 @@ int record_allow_evidence(struct inode inode);
 
 /* Removes the record, and user.ALG with it. */
 int record_remove(struct inode inode);
-
-/* Sets user.ALG for each whole-file digest. They are only a courtesy, so failures pass. */
-void digest_xattrs_store(struct inode inode, const struct record *record);
-
-/* Returns the algorithms whose attributes hold a digest in hex. */
-unsigned digest_xattrs_load(struct inode inode, struct digests *digests);
-
-/* Returns how many there were, or an error. */
-int digest_xattrs_remove(struct inode inode);
-
-/* The algorithm of an attribute with this name, or a negative number. */
-int digest_xattr_alg(const char *name);
 
 #endif

@@ -48,7 +48,7 @@ bool shatag_read(struct inode inode, struct timespec mtime, struct digests *out)
     if (!record_mtime_matches(tagged, mtime) && !record_mtime_matches(mtime, tagged))
         return false;
     return read_value(inode, SHATAG_DIGEST_ATTRIBUTE, &value) && strlen(value.text) == 2 * bytes &&
-           text_unhex(out->of[DIGEST_SHA256], value.text, bytes);
+           text_unhex(DIGEST_OF(out, DIGEST_SHA256), value.text, bytes);
 }
 
 int shatag_remove(struct inode inode)

@@ -43,20 +43,21 @@ static void note_failure(struct chunk *chunk)
     note_mismatch(chunk, all_of(chunk));
 }
 
-/* A strong digest that matches vouches for the block, and saves the CPU its XXH3. */
+/* A strong digest that matches vouches for the block, and saves the CPU its XXH3. No CRC does. */
 static bool is_compared_by_digest(const struct chunk *chunk, size_t i)
 {
-    return chunk->plan->comparison == COMPARE_DIGESTS && chunk->block_plans[i].algs;
+    return chunk->plan->comparison == COMPARE_DIGESTS &&
+           (chunk->block_plans[i].algs & ~DIGEST_CRCS);
 }
 
 /* Returns whether any block needs a strong digest. */
 static bool plan_blocks(struct chunk *chunk, const struct record *record)
 {
     const struct verify_plan *plan = chunk->plan;
-    bool compared = plan->comparison != COMPARE_NOTHING, strong = false;
+    bool compared = plan->comparison != COMPARE_NOTHING, strong = verify_folded_algs(plan);
     bool worth_it =
         batcher_backend(plan->batcher) != BACKEND_XXHASH || plan->size > LONG_FILE_BYTES;
-    unsigned wanted = worth_it ? plan->block_algs : 0;
+    unsigned wanted = plan->block_algs & (worth_it ? DIGEST_STRONG : DIGEST_COMBINING);
 
     if (!compared)
         memset(chunk->entries, 0, block_count(chunk) * sizeof(struct entry));
@@ -82,17 +83,19 @@ void chunk_plan(struct chunk *chunk, const struct record *record, bool encrypted
     const struct verify_plan *plan = chunk->plan;
     struct reservation *reservation = &chunk->reservation;
     bool strong = plan_blocks(chunk, record) && !plan->on_cpu, whole_on_gpu = chunk->whole_on_gpu;
+    unsigned serial = verify_serial_algs(plan);
     bool to_gpu =
         whole_on_gpu || chunk->extra || (strong && batcher_backend(plan->batcher) == BACKEND_CUDA);
     /* Beside a serial digest, the ring lets other cores take the blocks. */
-    bool to_ring = to_gpu || (strong && plan->whole_algs && plan->size > LONG_FILE_BYTES);
+    bool to_ring = to_gpu || (strong && serial && plan->size > LONG_FILE_BYTES);
 
-    chunk->to_gpu_only = to_gpu && !chunk->whole_xxh3 && (whole_on_gpu || !plan->whole_algs);
+    chunk->to_gpu_only = to_gpu && !chunk->whole_xxh3 && (whole_on_gpu || !serial);
     /* Nothing checks a whole-file digest later. The GPU has threads to spare, so it does it twice.
      */
-    chunk->whole_jobs = whole_on_gpu ? 2 : !to_ring && (plan->whole_algs & DIGEST_STRONG);
+    chunk->whole_jobs = whole_on_gpu ? 2 : !to_ring && (serial & DIGEST_STRONG);
+    chunk->jobs_per_block = to_ring && verify_folded_algs(plan) ? 2 : 1;
     reservation->size.input_bytes = chunk->length;
-    reservation->size.hash_jobs = block_count(chunk) + chunk->whole_jobs;
+    reservation->size.hash_jobs = block_count(chunk) * chunk->jobs_per_block + chunk->whole_jobs;
     if (chunk->to_gpu_only && encrypted) {
         size_t pages = div_round_up(chunk->offset + chunk->length, CIPHER_PAYLOAD_BYTES) -
                        chunk->offset / CIPHER_PAYLOAD_BYTES;
@@ -138,7 +141,7 @@ static struct hash_job whole_job(const struct chunk *chunk)
     return (struct hash_job){
         .prior_bytes = chunk->offset,
         .length = (uint32_t)chunk->length,
-        .algs = chunk->plan->whole_algs & DIGEST_STRONG,
+        .algs = verify_serial_algs(chunk->plan) & DIGEST_STRONG,
         .flags = chunk->last ? 0 : HASH_MORE,
         .state = *chunk->whole,
     };
@@ -258,17 +261,19 @@ int chunk_read(struct chunk *chunk, const struct content *content)
     struct hash_job *jobs = reservation->batch->hash_jobs + reservation->start.hash_jobs;
     int error = read_data(chunk, content);
     uint16_t area = chunk->in_output ? HASH_OUTPUT : 0;
-    size_t count = block_count(chunk);
+    size_t count = block_count(chunk) * chunk->jobs_per_block;
+    unsigned folded = verify_folded_algs(chunk->plan);
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < block_count(chunk); i++) {
         struct range part = block_of(chunk, i);
 
-        jobs[i].algs = chunk->failed ? 0 : (uint16_t)chunk->block_plans[i].algs;
-        jobs[i].length = jobs[i].algs ? (uint32_t)(part.end - part.start) : 0;
-        jobs[i].offset = chunk->data_offset + part.start;
-        jobs[i].prior_bytes = 0;
-        jobs[i].flags = area;
-        reservation->hashed_bytes += jobs[i].length;
+        block_jobs_set(
+            reservation, i, chunk->jobs_per_block,
+            (struct block_job){.offset = chunk->data_offset + part.start,
+                               .position = chunk->offset + part.start,
+                               .length = part.end - part.start,
+                               .algs = chunk->failed ? 0 : chunk->block_plans[i].algs | folded,
+                               .flags = area});
     }
     for (size_t i = count; i < count + chunk->whole_jobs; i++) {
         jobs[i] = whole_job(chunk);
@@ -281,31 +286,39 @@ int chunk_read(struct chunk *chunk, const struct content *content)
     return error;
 }
 
-static void take_block_digests(struct chunk *chunk, const struct digests *results)
+static void take_block_digests(struct chunk *chunk, const struct batch *batch)
 {
+    unsigned times = chunk->jobs_per_block, folded = verify_folded_algs(chunk->plan);
+
     for (size_t i = 0; i < block_count(chunk); i++) {
+        const struct digests *result = block_jobs_result(&chunk->reservation, batch, i, times);
         struct entry *entry = &chunk->entries[i];
         unsigned algs = chunk->block_plans[i].algs;
 
-        if (is_compared_by_digest(chunk, i)) {
-            if (digests_differ(&results[i], &entry->strong, algs))
+        if (times == 2 && digests_differ(result, result + 1, algs | folded)) {
+            chunk->device_disagreed = true;
+            continue;
+        }
+        if (chunk->plan->comparison == COMPARE_DIGESTS) {
+            if (digests_differ(result, &entry->strong, algs))
                 note_mismatch(chunk, block_of(chunk, i));
         } else if (algs) {
-            digests_copy(&entry->strong, &results[i], algs);
+            digests_copy(&entry->strong, result, algs);
             entry->algs |= algs;
             /* The table takes them only for the content that it expects. */
             if (!chunk->plan->draft)
                 table_add_digests(chunk->table, chunk->blocks.first + i, entry);
         }
+        digests_copy(&entry->strong, result, folded);
     }
 }
 
-static void take_whole_digests(struct chunk *chunk, const struct digests *results)
+static void take_serial_digests(struct chunk *chunk, const struct digests *results)
 {
-    unsigned algs = chunk->plan->whole_algs & DIGEST_STRONG;
+    unsigned algs = verify_serial_algs(chunk->plan) & DIGEST_STRONG;
 
     digests_copy(chunk->whole, results, algs);
-    chunk->device_disagreed = digests_differ(results, results + chunk->whole_jobs - 1, algs);
+    chunk->device_disagreed |= digests_differ(results, results + chunk->whole_jobs - 1, algs) != 0;
 }
 
 static int fill_draft(struct chunk *chunk)
@@ -327,7 +340,6 @@ static int fill_draft(struct chunk *chunk)
 int chunk_compare(struct chunk *chunk, const struct batch *batch)
 {
     const struct reservation *reservation = &chunk->reservation;
-    const struct digests *results = batch->hash_results + reservation->start.hash_jobs;
 
     for (size_t i = 0; chunk->in_output && i < reservation->size.cipher_jobs; i++)
         if (!batch->cipher_results[reservation->start.cipher_jobs + i].authentic)
@@ -337,7 +349,17 @@ int chunk_compare(struct chunk *chunk, const struct batch *batch)
     if (chunk->in_output && chunk->needs_csums)
         compare_csums(chunk, batch->output + chunk->data_offset, all_of(chunk));
     if (chunk->whole_jobs)
-        take_whole_digests(chunk, results + block_count(chunk));
-    take_block_digests(chunk, results);
+        take_serial_digests(chunk, block_jobs_result(reservation, batch, block_count(chunk),
+                                                     chunk->jobs_per_block));
+    take_block_digests(chunk, batch);
     return fill_draft(chunk);
+}
+
+void chunk_fold(const struct chunk *chunk, struct digest_fold *fold)
+{
+    for (size_t i = 0; i < block_count(chunk); i++) {
+        struct range part = block_of(chunk, i);
+
+        digest_fold_add(fold, &chunk->entries[i].strong, part.end - part.start);
+    }
 }

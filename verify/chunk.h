@@ -2,6 +2,7 @@
 #ifndef SUMFS_VERIFY_CHUNK_H
 #define SUMFS_VERIFY_CHUNK_H
 
+#include "batch/block_jobs.h"
 #include "verify/verify.h"
 
 #define CHUNK_MAX_BYTES MIB
@@ -14,6 +15,7 @@ struct chunk_block {
 struct chunk {
     struct reservation reservation;
     struct verify *verify;
+    struct list link; /* verify.c's */
     const struct verify_plan *plan;
     struct table *table;
     struct wait_group *table_users;
@@ -24,13 +26,13 @@ struct chunk {
     bool last;
     bool whole_on_gpu;
 
-    /* The whole-file digests up to this chunk, which it carries on. One chunk has them at a time.
-     */
+    /* The serial digests up to this chunk, which it carries on. One chunk has them at a time. */
     struct digests *whole;
     struct digest_stream *whole_xxh3;
 
-    bool to_gpu_only;    /* no whole-file digest is computed while it is read */
-    unsigned whole_jobs; /* the last hash jobs, each of which carries the whole-file digests */
+    bool to_gpu_only; /* no serial digest is computed while it is read */
+    unsigned jobs_per_block;
+    unsigned whole_jobs; /* the last hash jobs, each of which carries the serial digests */
     bool in_output;      /* the batch decrypts the data, which starts at data_offset */
     bool needs_csums;
     bool failed; /* it could not be read, so there is nothing to hash */
@@ -53,5 +55,8 @@ int chunk_read(struct chunk *chunk, const struct content *content);
 
 /* Compares or stores what the batch has computed. */
 int chunk_compare(struct chunk *chunk, const struct batch *batch);
+
+/* Adds its blocks' values. After an error or a mismatch they are worthless, but do no harm. */
+void chunk_fold(const struct chunk *chunk, struct digest_fold *fold);
 
 #endif

@@ -18,6 +18,11 @@ enum status {
 
 #define STATUSES 9
 
+static inline bool status_is_damage(enum status status)
+{
+    return status == STATUS_CORRUPT || status == STATUS_UNREADABLE || status == STATUS_MISSING;
+}
+
 const char *status_name(enum status status);
 
 /* "START-END,..." with inclusive ends. */

@@ -13,7 +13,10 @@ struct verify {
     struct verify_plan plan;
     struct digest_stream *whole_xxh3; /* batches do not compute it */
 
-    pthread_mutex_t lock; /* a leaf, but for a table's */
+    pthread_mutex_t lock;     /* a leaf, but for a table's */
+    struct digest_fold *fold; /* NULL if nothing is folded */
+    uint64_t folded_bytes;
+    struct list early_chunks; /* that wait for their turn in the fold, by offset */
     uint64_t cursor;
     unsigned outstanding;
     struct queue *parked_queue; /* gets parked_link when outstanding falls to 0 */
@@ -21,19 +24,35 @@ struct verify {
     struct verify_result result;
 };
 
+static void free_verify(struct verify *verify)
+{
+    for (struct list *link = verify->early_chunks.next, *next; link != &verify->early_chunks;
+         link = next) {
+        next = link->next;
+        free(CONTAINER_OF(link, struct chunk, link));
+    }
+    digest_fold_free(verify->fold);
+    digest_stream_free(verify->whole_xxh3);
+    pthread_mutex_destroy(&verify->lock);
+    free(verify);
+}
+
 struct verify *verify_new(const struct verify_plan *plan)
 {
     struct verify *verify = calloc(1, sizeof(*verify));
+    unsigned folded = verify_folded_algs(plan);
 
     if (!verify)
         return NULL;
-    if ((plan->whole_algs & DIGEST_BIT(DIGEST_XXH3)) &&
-        !(verify->whole_xxh3 = digest_stream_new(DIGEST_XXH3))) {
-        free(verify);
-        return NULL;
-    }
     verify->plan = *plan;
     pthread_mutex_init(&verify->lock, NULL);
+    list_init(&verify->early_chunks);
+    if (((plan->whole_algs & DIGEST_BIT(DIGEST_XXH3)) &&
+         !(verify->whole_xxh3 = digest_stream_new(DIGEST_XXH3))) ||
+        (folded && !(verify->fold = digest_fold_new(folded)))) {
+        free_verify(verify);
+        return NULL;
+    }
     if (!plan->size)
         digests_compute(plan->whole_algs, "", 0, &verify->result.whole);
     return verify;
@@ -44,9 +63,9 @@ void verify_end(struct verify *verify, struct verify_result *result)
     *result = verify->result;
     if (verify->whole_xxh3)
         digest_stream_peek(verify->whole_xxh3, &result->whole);
-    digest_stream_free(verify->whole_xxh3);
-    pthread_mutex_destroy(&verify->lock);
-    free(verify);
+    if (verify->fold)
+        digest_fold_peek(verify->fold, &result->whole);
+    free_verify(verify);
 }
 
 void verify_fail(struct verify *verify, int error)
@@ -89,6 +108,28 @@ bool verify_peek(struct verify *verify, struct verify_result *result)
     return idle;
 }
 
+/* Under the lock. Chunks come back in any order, and each is freed once it has had its turn. */
+static void fold_in_order(struct verify *verify, struct chunk *chunk)
+{
+    struct list *early = &verify->early_chunks, *next = early;
+
+    while (next->prev != early &&
+           CONTAINER_OF(next->prev, struct chunk, link)->offset > chunk->offset)
+        next = next->prev;
+    list_init(&chunk->link);
+    list_append(next, &chunk->link);
+    for (struct list *link = early->next; link != early; link = next) {
+        chunk = CONTAINER_OF(link, struct chunk, link);
+        if (chunk->offset != verify->folded_bytes)
+            break;
+        chunk_fold(chunk, verify->fold);
+        verify->folded_bytes += chunk->length;
+        next = link->next;
+        list_remove(link);
+        free(chunk);
+    }
+}
+
 /* Adds what the chunk found to the result, and frees it. */
 static void end_chunk(struct chunk *chunk, int error)
 {
@@ -99,11 +140,15 @@ static void end_chunk(struct chunk *chunk, int error)
     pthread_mutex_lock(&verify->lock);
     result->error = result->error ? result->error : error;
     result->draft_failed |= chunk->draft_failed;
-    result->used_gpu |= chunk->whole_on_gpu;
+    result->used_gpu |= chunk->whole_on_gpu || (verify->fold && chunk->reservation.by_gpu);
     result->device_disagreed |= chunk->device_disagreed;
     result->file_csum += chunk->file_csum;
     result->bytes_read += chunk->length;
     ranges_add_widening(&result->mismatches, chunk->mismatch);
+    if (verify->fold) {
+        fold_in_order(verify, chunk);
+        chunk = NULL;
+    }
 
     struct queue *queue = --verify->outstanding ? NULL : verify->parked_queue;
     struct list *link = verify->parked_link;
@@ -159,7 +204,7 @@ static struct range next_range(struct verify *verify, const struct verify_source
 
 static bool wants_whole_on_gpu(const struct verify_plan *plan, bool many_files)
 {
-    return (plan->whole_algs & DIGEST_STRONG) && !plan->on_cpu &&
+    return (verify_serial_algs(plan) & DIGEST_STRONG) && !plan->on_cpu &&
            batcher_backend(plan->batcher) == BACKEND_CUDA &&
            (many_files || (batcher_policy(plan->batcher) == BACKEND_CUDA && plan->size <= MIB));
 }
@@ -171,8 +216,11 @@ enum verify_progress verify_step(struct verify *verify, const struct verify_sour
     bool whole_on_gpu = wants_whole_on_gpu(plan, many_files);
     uint64_t block_bytes = (uint64_t)1 << plan->block_shift;
     uint64_t step = max_u64(whole_on_gpu ? SHORT_CHUNK_BYTES : CHUNK_MAX_BYTES, block_bytes);
-    struct chunk *chunk = malloc(sizeof(*chunk) + step / block_bytes * sizeof(struct entry));
 
+    if (verify->fold)
+        step = min_u64(step, BLOCK_JOBS_MAX_TWICE * block_bytes);
+
+    struct chunk *chunk = malloc(sizeof(*chunk) + step / block_bytes * sizeof(struct entry));
     if (!chunk) {
         verify_fail(verify, -ENOMEM);
         return VERIFY_ISSUED;

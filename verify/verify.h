@@ -26,11 +26,23 @@ struct verify_plan {
     bool sparse; /* holes are worth looking for */
     enum verify_comparison comparison;
     unsigned block_algs; /* to be computed for each block, and stored in draft or the table */
-    unsigned whole_algs; /* to be computed over the whole file, which keeps chunks in order */
-    bool in_order;       /* one thread at a time reads, even without whole_algs */
+    unsigned whole_algs; /* to be computed over the whole file */
+    bool in_order;       /* one thread at a time reads, even without serial algorithms */
     struct table *draft; /* if not NULL, gets every block's entry */
     bool draft_optional; /* a failure to write it does not end the reading */
 };
+
+/* The whole-file digests that are folded from the blocks' values. One block is hashed as it is. */
+static inline unsigned verify_folded_algs(const struct verify_plan *plan)
+{
+    return plan->size > (uint64_t)1 << plan->block_shift ? plan->whole_algs & DIGEST_COMBINING : 0;
+}
+
+/* The others, which keep chunks in order. */
+static inline unsigned verify_serial_algs(const struct verify_plan *plan)
+{
+    return plan->whole_algs & ~verify_folded_algs(plan);
+}
 
 /* The file as it is at one step. The caller keeps it from changing until the step returns. */
 struct verify_source {
@@ -68,8 +80,8 @@ struct verify *verify_new(const struct verify_plan *plan);
 
 /*
  * Reads and submits the next chunk, and adds the bytes that it moved on by to *advance. Several
- * threads may call it at once, unless the plan has whole_algs or in_order. many_files says that
- * enough other whole-file digests are under way for the GPU to beat the CPU.
+ * threads may call it at once, unless the plan has serial algorithms or in_order. many_files says
+ * that enough other whole-file digests are under way for the GPU to beat the CPU.
  */
 enum verify_progress verify_step(struct verify *verify, const struct verify_source *source,
                                  bool many_files, uint64_t *advance);

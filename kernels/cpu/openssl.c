@@ -1,5 +1,5 @@
 /*
- * SHA-1, MD5 and SHA-256, from OpenSSL. EVP hides the chaining words, which a state needs, so these
+ * SHA-1, MD5 and SHA-2, from OpenSSL. EVP hides the chaining words, which a state needs, so these
  * use the older structures. Both run the same code.
  */
 #include <endian.h>
@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/util.h"
 #include "kernels/digest_cpu.h"
 
 #define MAX_CHAINING_WORDS 8
@@ -91,7 +92,7 @@ static void sha1_peek(const void *context, uint8_t *digest)
     SHA1_Final(digest, &copy);
 }
 
-const struct digest_cpu sha1_cpu = {sha1_hash, sha1_create, sha1_update, sha1_peek, free};
+const struct digest_cpu sha1_cpu = {sha1_hash, sha1_create, sha1_update, sha1_peek, free, NULL};
 
 static void md5_hash(const struct digest_piece *piece, const uint8_t *state, uint8_t *out)
 {
@@ -128,7 +129,7 @@ static void md5_peek(const void *context, uint8_t *digest)
     MD5_Final(digest, &copy);
 }
 
-const struct digest_cpu md5_cpu = {md5_hash, md5_create, md5_update, md5_peek, free};
+const struct digest_cpu md5_cpu = {md5_hash, md5_create, md5_update, md5_peek, free, NULL};
 
 static void sha256_hash(const struct digest_piece *piece, const uint8_t *state, uint8_t *out)
 {
@@ -166,4 +167,44 @@ static void sha256_peek(const void *context, uint8_t *digest)
     SHA256_Final(digest, &copy);
 }
 
-const struct digest_cpu sha256_cpu = {sha256_hash, sha256_create, sha256_update, sha256_peek, free};
+const struct digest_cpu sha256_cpu = {sha256_hash, sha256_create, sha256_update,
+                                      sha256_peek, free,          NULL};
+
+static void sha512_hash(const struct digest_piece *piece, const uint8_t *state, uint8_t *out)
+{
+    SHA512_CTX context;
+
+    SHA512_Init(&context);
+    for (size_t i = 0; state && i < ARRAY_LENGTH(context.h); i++)
+        context.h[i] = __builtin_bswap64(load_le(state + 8 * i, 8));
+    context.Nl = piece->prior_bytes * 8;
+    SHA512_Update(&context, piece->data, piece->length);
+    for (size_t i = 0; piece->more && i < ARRAY_LENGTH(context.h); i++)
+        store_le(out + 8 * i, __builtin_bswap64(context.h[i]), 8);
+    if (!piece->more)
+        SHA512_Final(out, &context);
+}
+
+static void *sha512_create(void)
+{
+    SHA512_CTX *context = malloc(sizeof(*context));
+
+    if (context)
+        SHA512_Init(context);
+    return context;
+}
+
+static void sha512_update(void *context, const void *data, size_t length)
+{
+    SHA512_Update(context, data, length);
+}
+
+static void sha512_peek(const void *context, uint8_t *digest)
+{
+    SHA512_CTX copy = *(const SHA512_CTX *)context;
+
+    SHA512_Final(digest, &copy);
+}
+
+const struct digest_cpu sha512_cpu = {sha512_hash, sha512_create, sha512_update,
+                                      sha512_peek, free,          NULL};

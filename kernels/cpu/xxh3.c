@@ -50,4 +50,5 @@ static void xxh3_destroy(void *context)
     XXH3_freeState(context);
 }
 
-const struct digest_cpu xxh3_cpu = {xxh3_hash, xxh3_create, xxh3_update, xxh3_peek, xxh3_destroy};
+const struct digest_cpu xxh3_cpu = {xxh3_hash, xxh3_create,  xxh3_update,
+                                    xxh3_peek, xxh3_destroy, NULL};

@@ -14,8 +14,11 @@ int cuda_check(cudaError_t status, const char *call, struct device_error *error)
     return -EIO;
 }
 
-int cuda_launch_hash(struct hash_work work, cudaStream_t stream, struct device_error *error)
+static int launch_hash_kernel(struct hash_work work, bool narrow, cudaStream_t stream,
+                              struct device_error *error)
 {
+    work.algs &= narrow ? HASH_NARROW_ALGS : ~HASH_NARROW_ALGS;
+
     dim3 grid = {div_round_up(work.job_count, HASH_BLOCK_THREADS), __builtin_popcount(work.algs),
                  1};
     dim3 block = {HASH_BLOCK_THREADS, 1, 1};
@@ -23,8 +26,16 @@ int cuda_launch_hash(struct hash_work work, cudaStream_t stream, struct device_e
 
     if (!grid.x || !grid.y)
         return 0;
-    return cuda_check(cudaLaunchKernel(hash_kernel_entry(), grid, block, arguments, 0, stream),
-                      "cudaLaunchKernel of the hash kernel", error);
+    return cuda_check(
+        cudaLaunchKernel(hash_kernel_entry(narrow), grid, block, arguments, 0, stream),
+        "cudaLaunchKernel of the hash kernel", error);
+}
+
+int cuda_launch_hash(struct hash_work work, cudaStream_t stream, struct device_error *error)
+{
+    int result = launch_hash_kernel(work, true, stream, error);
+
+    return result ? result : launch_hash_kernel(work, false, stream, error);
 }
 
 int cuda_launch_cipher(struct cipher_work work, cudaStream_t stream, struct device_error *error)

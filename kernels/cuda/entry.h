@@ -5,9 +5,6 @@
 #include "kernels/batch.h"
 #include "kernels/cuda/words.h"
 
-/* Small blocks, so that a batch of a few dozen messages does not crowd onto one multiprocessor. */
-#define HASH_BLOCK_THREADS 64
-
 /* One warp for each of a multiprocessor's four schedulers. */
 #define CIPHER_BLOCK_JOBS 4
 #define CIPHER_BLOCK_THREADS (CIPHER_BLOCK_JOBS * WARP_THREADS)
@@ -17,7 +14,7 @@ extern "C" {
 #endif
 
 /* Takes a struct hash_work. A thread a job along x, and an algorithm a row along y. */
-const void *hash_kernel_entry(void);
+const void *hash_kernel_entry(bool narrow);
 
 /* Takes a struct cipher_work. A warp a job. */
 const void *cipher_kernel_entry(void);

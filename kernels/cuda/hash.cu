@@ -1,4 +1,4 @@
-/* Every strong algorithm. Threads share nothing, so there is no barrier. */
+/* Every strong algorithm, in two kernels. */
 #include "kernels/cuda/entry.h"
 #include "kernels/cuda/hash_thread.h"
 
@@ -8,15 +8,29 @@
  */
 #define RESIDENT_BLOCKS (512 / HASH_BLOCK_THREADS)
 
-static_assert(DIGEST_MAX_BYTES % QUAD_BYTES == 0, "results are written in wide stores");
+static_assert(BLAKE3_CHUNK_BYTES << BLAKE3_STACK_DEPTH == HASH_TREE_MAX_BYTES, "the stack fits");
 
+/* Threads share nothing, so there is no barrier. */
 static __global__ void __launch_bounds__(HASH_BLOCK_THREADS, RESIDENT_BLOCKS)
-    hash_kernel(const hash_work work)
+    narrow_hash_kernel(const hash_work work)
 {
-    hash_thread(&work, blockIdx.y, blockIdx.x * HASH_BLOCK_THREADS + threadIdx.x);
+    const hash_place place = {&work, blockIdx.x * HASH_BLOCK_THREADS + threadIdx.x, NULL};
+
+    hash_thread(&place, HASH_NARROW_ALGS, hash_row_alg(&work, blockIdx.y));
 }
 
-const void *hash_kernel_entry(void)
+static __global__ void __launch_bounds__(HASH_BLOCK_THREADS) wide_hash_kernel(const hash_work work)
 {
-    return (const void *)hash_kernel;
+    __shared__ hash_shared shared;
+    const hash_place place = {&work, blockIdx.x * HASH_BLOCK_THREADS + threadIdx.x, &shared};
+    uint32_t alg_bit = hash_row_alg(&work, blockIdx.y);
+
+    hash_prepare(&shared, alg_bit, threadIdx.x);
+    __syncthreads();
+    hash_thread(&place, ~HASH_NARROW_ALGS, alg_bit);
+}
+
+const void *hash_kernel_entry(bool narrow)
+{
+    return narrow ? (const void *)narrow_hash_kernel : (const void *)wide_hash_kernel;
 }

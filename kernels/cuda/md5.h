@@ -50,11 +50,11 @@ KERNEL_INLINE void md5_compress(uint32_t state[4], uint32_t w[MD_BLOCK_WORDS])
     state[3] += d;
 }
 
-KERNEL_INLINE void md5_gpu(enum digest_alg alg, const struct hash_work *work, uint32_t index)
+KERNEL_INLINE void md5_gpu(enum digest_alg alg, const struct hash_place *place)
 {
     const struct md_hash md5 = {4, MD_LITTLE_ENDIAN, md5_start, md5_compress};
 
-    md_run_job(&md5, alg, work, index);
+    md_run_job(&md5, alg, place);
 }
 
 #endif

@@ -5,8 +5,7 @@
 #ifndef SUMFS_KERNELS_CUDA_MERKLE_DAMGARD_H
 #define SUMFS_KERNELS_CUDA_MERKLE_DAMGARD_H
 
-#include "kernels/cuda/hash_work.h"
-#include "kernels/cuda/words.h"
+#include "kernels/cuda/hash_place.h"
 
 #define MD_BLOCK_BYTES 64
 #define MD_BLOCK_WORDS 16
@@ -135,9 +134,9 @@ KERNEL_INLINE void md_start(const struct md_hash *hash, const uint8_t *saved, bo
 
 /* The job and its result are across the bus. */
 KERNEL_INLINE void md_run_job(const struct md_hash *hash, enum digest_alg alg,
-                              const struct hash_work *work, uint32_t index)
+                              const struct hash_place *place)
 {
-    const struct hash_job *job = &work->jobs[index];
+    const struct hash_job *job = &place->work->jobs[place->index];
     uint64_t offset = job->offset, prior_bytes = job->prior_bytes;
     uint32_t length = job->length, algs = job->algs, flags = job->flags;
     uint32_t state[MD_STATE_WORDS] = {0};
@@ -145,14 +144,14 @@ KERNEL_INLINE void md_run_job(const struct md_hash *hash, enum digest_alg alg,
 
     if (!(algs & DIGEST_BIT(alg)))
         return;
-    message.data = (flags & HASH_OUTPUT ? work->output : work->input) + offset;
+    message.data = hash_message(place->work, offset, flags);
     message.total_bits = (prior_bytes + length) * 8;
     message.whole_blocks = message.blocks = length / MD_BLOCK_BYTES;
     message.tail_bytes = length % MD_BLOCK_BYTES;
     if (!(flags & HASH_MORE))
         message.blocks += message.tail_bytes < MD_BLOCK_BYTES - MD_LENGTH_BYTES ? 1 : 2;
 
-    md_start(hash, job->state.of[alg], prior_bytes != 0, state);
+    md_start(hash, DIGEST_OF(&job->state, alg), prior_bytes != 0, state);
     md_blocks(hash, &message, state);
 
     UNROLLED
@@ -162,7 +161,7 @@ KERNEL_INLINE void md_run_job(const struct md_hash *hash, enum digest_alg alg,
         UNROLLED
         for (int i = 0; i < 4; i++)
             quad.word[i] = md_order(hash, state[first + i]);
-        quad_store(work->results[index].of[alg] + 4 * first, quad);
+        quad_store(hash_result(place, alg) + 4 * first, quad);
     }
 }
 

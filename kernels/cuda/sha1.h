@@ -44,11 +44,11 @@ KERNEL_INLINE void sha1_compress(uint32_t state[5], uint32_t w[MD_BLOCK_WORDS])
     state[4] += e;
 }
 
-KERNEL_INLINE void sha1_gpu(enum digest_alg alg, const struct hash_work *work, uint32_t index)
+KERNEL_INLINE void sha1_gpu(enum digest_alg alg, const struct hash_place *place)
 {
     const struct md_hash sha1 = {5, MD_BIG_ENDIAN, sha1_start, sha1_compress};
 
-    md_run_job(&sha1, alg, work, index);
+    md_run_job(&sha1, alg, place);
 }
 
 #endif

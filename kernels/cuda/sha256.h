@@ -74,11 +74,11 @@ KERNEL_INLINE void sha256_compress(uint32_t state[8], uint32_t w[MD_BLOCK_WORDS]
         state[i] += v[i];
 }
 
-KERNEL_INLINE void sha256_gpu(enum digest_alg alg, const struct hash_work *work, uint32_t index)
+KERNEL_INLINE void sha256_gpu(enum digest_alg alg, const struct hash_place *place)
 {
     const struct md_hash sha256 = {8, MD_BIG_ENDIAN, sha256_start, sha256_compress};
 
-    md_run_job(&sha256, alg, work, index);
+    md_run_job(&sha256, alg, place);
 }
 
 #endif

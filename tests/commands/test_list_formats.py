@@ -120,7 +120,7 @@ def test_a_digest_from_elsewhere_checks_the_file_in_the_directory(archive, sandb
     check_finds_rot(archive, [archive.top, "--manifest", path], 1, "f.iso")
 
 
-@pytest.mark.parametrize("name", ["-", "SHA256SUMS", ".sha256", "f.blake3"])
+@pytest.mark.parametrize("name", ["-", "SHA256SUMS", ".sha256", "f.sha384"])
 def test_a_digest_alone_needs_a_name(archive, name):
     value = digest("sha256", b"f")
     archive.adopt({"f": b"f", name: value.encode()})

@@ -28,7 +28,7 @@ def test_wrong_usage(sandbox, args):
     ("verify . --backend gpu", "not 'gpu'"), ("scan . --hash crc", "not 'crc'"),
     ("verify . --strict", "need --manifest"), ("verify . . --manifest m", "at most one"),
     ("scan --manifest m", "one directory"), ("verify --manifest absent", "No such file"),
-    ("verify --manifest m --quick", "--quick"), ("manifest . --hash sha1:md5", "one algorithm"),
+    ("verify --manifest m --quick", "--quick"), ("manifest", "one directory"),
     ("repair . . --from c", "one path"), ("repair . --from absent", "No such file"),
     ("scan --files-from absent", "No such file"), ("scan . --passfile p", "no key file"),
     ("forget .", "in no sumfs volume"), ("passwd .", "encrypted"), ("init .", "--encrypt"),

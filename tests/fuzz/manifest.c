@@ -24,12 +24,15 @@ static void check_round_trip(const struct manifest_line *line)
 {
     enum digest_alg alg = __builtin_ctz(line->algs);
     struct manifest_line again;
-    char *text;
+    char *text, value[DIGEST_HEX_BYTES];
     size_t length;
     FILE *stream = open_memstream(&text, &length);
 
     require(stream);
-    manifest_write(stream, line->name, &line->digests, alg);
+    /* Without a tag, these would be taken for others, or for none. */
+    bool needs_tag = DIGEST_BIT(alg) & DIGEST_COMBINING;
+    (line->number % 2 ? digest_hex : digest_base64)(&line->digests, alg, value);
+    manifest_write(stream, needs_tag ? digest_name(alg) : NULL, line->name, value);
     require(fclose(stream) == 0);
 
     stream = fmemopen(text, length, "r");

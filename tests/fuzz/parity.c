@@ -3,6 +3,7 @@
  * afterwards, so that the damage gets past them. Where it does not, a region must pass its check
  * only if it is whole, and the decoder must heal exactly the stripes that have enough shards left.
  */
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -43,11 +44,15 @@ struct trial {
     uint32_t spoiled[MAX_EDITS]; /* data shards */
 };
 
-static void require(bool condition)
+static void require_at(bool condition, int line)
 {
-    if (!condition)
+    if (!condition) {
+        fprintf(stderr, "the requirement in line %d does not hold\n", line);
         abort();
+    }
 }
+
+#define require(condition) require_at(condition, __LINE__)
 
 static int new_file(void)
 {

@@ -142,10 +142,10 @@ def mtime_kept(path):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-def flip(path, offset):
+def flip(path, offset, mask=1):
     """Flips a bit, as a bad disk would: mtime stays."""
     with mtime_kept(path), opened(path, os.O_RDWR) as fd:
-        os.pwrite(fd, bytes([os.pread(fd, 1, offset)[0] ^ 1]), offset)
+        os.pwrite(fd, bytes([os.pread(fd, 1, offset)[0] ^ mask]), offset)
 
 
 SHELL_OK = r"""
@@ -388,9 +388,9 @@ class Volume:
             return offset
         return offset // PAGE_PAYLOAD * PAGE + PAGE_HEADER + offset % PAGE_PAYLOAD
 
-    def damage(self, name, offset):
+    def damage(self, name, offset, mask=1):
         """Flips a bit of the byte at a plaintext offset, behind the mount's back."""
-        flip(self.backing / name, self.stored_offset(offset))
+        flip(self.backing / name, self.stored_offset(offset), mask)
 
     def io(self, key):
         """A counter of the daemon's, from /proc/PID/io."""

@@ -107,6 +107,9 @@ static void check_hash(const struct batch *batch, size_t index)
     struct digests expected;
 
     oracle_digests(job->algs, area + job->offset, job->length, &expected);
+    if (job->flags & HASH_BLOCK)
+        oracle_blake3(area + job->offset, job->length, job->position, false,
+                      DIGEST_OF(&expected, DIGEST_BLAKE3));
 
     unsigned wrong = digests_differ(&expected, &batch->hash_results[index], job->algs);
     if (wrong)

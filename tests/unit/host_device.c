@@ -126,6 +126,17 @@ static void run_parity(const struct batch *batch, const struct gf_table *table)
             run_decoder(&work, job, table);
 }
 
+/* All blocks of a row would fill their shared memory alike, so one serves. */
+static void run_hash_row(const struct hash_work *work, unsigned alg_bit)
+{
+    union hash_shared shared;
+
+    for (uint32_t thread = 0; thread < HASH_BLOCK_THREADS; thread++)
+        hash_prepare(&shared, alg_bit, thread);
+    for (uint32_t index = 0; index < round_up(work->job_count, HASH_BLOCK_THREADS); index++)
+        hash_thread(&(struct hash_place){work, index, &shared}, DIGEST_STRONG, alg_bit);
+}
+
 int device_stream_run(struct device_stream *stream, struct device_error *error)
 {
     const struct batch *batch = stream->batch;
@@ -139,8 +150,7 @@ int device_stream_run(struct device_stream *stream, struct device_error *error)
     for (uint32_t index = 0; index < cipher.job_count; index++)
         run_warp(&cipher, &stream->device->table, index);
     for (int row = 0; row < __builtin_popcount(hash.algs); row++)
-        for (uint32_t index = 0; index < round_up(hash.job_count, HASH_BLOCK_THREADS); index++)
-            hash_thread(&hash, row, index);
+        run_hash_row(&hash, hash_row_alg(&hash, row));
     run_parity(batch, &stream->device->gf_table);
     return 0;
 }

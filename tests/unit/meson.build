@@ -11,7 +11,7 @@ unit_dep = declare_dependency(
 device_cases = static_library('device_cases',
   'cipher_cases.c', 'hash_cases.c', 'parity_cases.c', 'test_device.c', dependencies: unit_dep)
 fixture_dep = declare_dependency(
-  link_with: static_library('fixture', 'oracle.c', 'fixture.c', 'group.c',
+  link_with: static_library('fixture', 'oracle.c', 'oracle_combining.c', 'fixture.c', 'group.c',
     dependencies: unit_dep),
   dependencies: unit_dep)
 host_device_dep = declare_dependency(sources: 'host_device.c')

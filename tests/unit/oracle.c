@@ -7,15 +7,20 @@
 
 void oracle_digests(unsigned algs, const void *data, size_t length, struct digests *out)
 {
-    const EVP_MD *types[DIGEST_ALGS] = {
-        [DIGEST_SHA1] = EVP_sha1(), [DIGEST_MD5] = EVP_md5(), [DIGEST_SHA256] = EVP_sha256()};
+    const EVP_MD *types[DIGEST_ALGS] = {[DIGEST_SHA1] = EVP_sha1(),
+                                        [DIGEST_MD5] = EVP_md5(),
+                                        [DIGEST_SHA256] = EVP_sha256(),
+                                        [DIGEST_SHA512] = EVP_sha512()};
 
     for (int alg = 0; alg < DIGEST_ALGS; alg++) {
         if (!(algs & DIGEST_STRONG & DIGEST_BIT(alg)))
             continue;
-        if (!types[alg])
-            fail_msg("no oracle for %s", digest_name(alg));
-        assert_true(EVP_Digest(data, length, out->of[alg], NULL, types[alg], NULL));
+        if (alg == DIGEST_BLAKE3)
+            oracle_blake3(data, length, 0, true, DIGEST_OF(out, alg));
+        else if (DIGEST_BIT(alg) & DIGEST_CRCS)
+            oracle_crc(alg, data, length, DIGEST_OF(out, alg));
+        else
+            assert_true(EVP_Digest(data, length, DIGEST_OF(out, alg), NULL, types[alg], NULL));
     }
 }
 

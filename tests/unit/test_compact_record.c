@@ -58,7 +58,7 @@ UNIT_TEST(a_clean_one_reads_and_writes_as_documented)
     assert_int_equal(got.record.whole_algs, DIGEST_BIT(DIGEST_MD5));
     assert_int_equal(got.entries.count, 1);
     assert_int_equal(got.entries.at[0].algs, DIGEST_BIT(DIGEST_MD5));
-    assert_int_equal(got.entries.at[0].strong.of[DIGEST_MD5][15], 0xff);
+    assert_int_equal(DIGEST_OF(&got.entries.at[0].strong, DIGEST_MD5)[15], 0xff);
 }
 
 UNIT_TEST(the_file_csum_leaves_out_a_block_under_the_intent)
@@ -120,7 +120,7 @@ UNIT_TEST(what_it_cannot_hold_is_refused)
     cases[4].record.mtime.tv_sec = (time_t)1 << 34;
     cases[5].record.file_csum++;
     cases[6].record.whole_algs |= DIGEST_BIT(DIGEST_SHA256);
-    cases[7].entries.at[0].strong.of[DIGEST_MD5][0]++;
+    DIGEST_OF(&cases[7].entries.at[0].strong, DIGEST_MD5)[0]++;
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         assert_false(fits(&cases[i]));
         /* Only digests may go. */

@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "base/util.h"
+#include "kernels/cpu/blake3_lanes.h"
 #include "tests/unit/fixture.h"
 #include "tests/unit/oracle.h"
 #include "tests/unit/seeded.h"
@@ -26,7 +27,8 @@ UNIT_TEST(names_are_exact)
 
 UNIT_TEST(stored_ids_never_change)
 {
-    static const char *const names[] = {"sha1", "md5", "sha256", "xxh3"};
+    static const char *const names[] = {"sha1",   "md5",    "sha256", "xxh3",
+                                        "sha512", "blake3", "crc32c", "crc64nvme"};
 
     assert_int_equal(ARRAY_LENGTH(names), DIGEST_ALGS);
     for (int id = 0; id < DIGEST_ALGS; id++)
@@ -44,7 +46,7 @@ UNIT_TEST(every_row_of_the_table_is_complete)
             assert_null(labels[0]);
             continue;
         }
-        assert_true(descriptor->cpu_cost > 0);
+        assert_true(descriptor->cpu_cost > 0 || (DIGEST_BIT(alg) & DIGEST_CRCS));
         assert_int_equal(strlen(descriptor->short_answer), 2 * descriptor->bytes);
         assert_int_equal(strlen(descriptor->long_answer), 2 * descriptor->bytes);
         assert_non_null(labels[0]);
@@ -126,6 +128,63 @@ UNIT_TEST(a_stream_goes_on_after_a_peek)
     }
 }
 
+UNIT_TEST(every_width_of_vector_gives_the_same_chunks)
+{
+    static uint8_t data[16 * KIB];
+    const struct {
+        void (*run)(const struct blake3_nodes *, uint8_t *);
+        size_t lanes;
+    } widths[] = {
+        {blake3_lanes_4, 4},
+#ifdef __x86_64__
+        {blake3_lanes_8, __builtin_cpu_supports("avx2") ? 8 : 0},
+        {blake3_lanes_16, __builtin_cpu_supports("avx512f") ? 16 : 0},
+#endif
+    };
+    /* The counter's low word overflows between two lanes. */
+    const uint64_t first = UINT32_MAX - 2;
+    uint8_t values[16][32], expected[32];
+
+    seeded_fill(data, sizeof(data));
+    for (size_t width = 0; width < ARRAY_LENGTH(widths); width++)
+        for (size_t count = 1; count <= widths[width].lanes; count++) {
+            widths[width].run(&(struct blake3_nodes){data, count, KIB, 0, first}, values[0]);
+            for (size_t i = 0; i < count; i++) {
+                oracle_blake3(data + i * KIB, KIB, (first + i) * KIB, false, expected);
+                assert_memory_equal(values[i], expected, sizeof(expected));
+            }
+        }
+}
+
+/* Values are merged in groups of 64, so these counts meet several levels of those. */
+UNIT_TEST(a_fold_of_blocks_and_holes_is_the_digest_of_the_file)
+{
+    static const size_t counts[] = {2, 3, 5, 63, 64, 65, 66, 127, 128, 129, 192, 193, 257, 449};
+    static uint8_t data[449 * (4 * KIB)];
+    const size_t block = 4 * KIB;
+
+    for (size_t i = 0; i < ARRAY_LENGTH(counts); i++) {
+        size_t size = counts[i] * block - (i % 2 ? seeded_below(block) : 0);
+        struct digest_fold *fold = digest_fold_new(DIGEST_COMBINING);
+        struct digests values, expected;
+
+        seeded_fill(data, size);
+        for (size_t at = 0; at < size; at += block) {
+            size_t length = min_u64(block, size - at);
+            bool is_hole = !seeded_below(3);
+
+            if (is_hole)
+                memset(data + at, 0, length);
+            digests_compute_block(DIGEST_COMBINING, data + at, length, at, &values);
+            digest_fold_add(fold, is_hole ? NULL : &values, length);
+        }
+        digest_fold_peek(fold, &values);
+        digest_fold_free(fold);
+        oracle_digests(DIGEST_COMBINING, data, size, &expected);
+        assert_int_equal(digests_differ(&values, &expected, DIGEST_COMBINING), 0);
+    }
+}
+
 UNIT_TEST(one_key_works_in_place_both_ways_and_after_a_forgery)
 {
     uint8_t plain[1000], data[sizeof(plain)], expected[sizeof(plain)], tag[GCM_TAG_BYTES];
@@ -190,6 +249,8 @@ int main(void)
         cmocka_unit_test(xxh3_at_any_length_alignment_and_seed),
         cmocka_unit_test(only_the_named_algorithms_are_touched),
         cmocka_unit_test(a_stream_goes_on_after_a_peek),
+        cmocka_unit_test(every_width_of_vector_gives_the_same_chunks),
+        cmocka_unit_test(a_fold_of_blocks_and_holes_is_the_digest_of_the_file),
         cmocka_unit_test(one_key_works_in_place_both_ways_and_after_a_forgery),
         cmocka_unit_test(a_copied_batch_runs_after_the_first_is_wiped),
     };

@@ -16,7 +16,7 @@
 #define SHA256 "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 #define TIGER "3293ac630c13f0245f92bbb1766e16167a4e58492dde73f3"
 #define BOM "\xef\xbb\xbf"
-#define SUPPORTED "; sumfs checks MD5, SHA-1 and SHA-256"
+#define SUPPORTED "; sumfs checks BLAKE3, CRC-32C, CRC-64/NVME, MD5, SHA-1, SHA-256 and SHA-512"
 #define MD5_SPACED "d4 1d 8c d9 8f 00 b2 04 e9 80 09 98 ec f8 42 7e"
 #define CERTUTIL_DONE "CertUtil: -hashfile command completed successfully.\r\n"
 #define TABLE "\r\nAlgorithm  Hash     Path  \r\n---------  ----     ----  \r\n"
@@ -134,8 +134,7 @@ UNIT_TEST(a_bad_line_is_named_and_the_rest_is_read)
           "4 !the name is missing;");
     CHECK("\\" MD5 "  a\\", "1 !the name has an escape other than \\\\, \\n and \\r;");
     CHECK("MD5 (a) = x41d8cd98f00b204e9800998ecf8427e", "1 !the digest is not hexadecimal;");
-    CHECK(SHA256 SHA256 "  a\n",
-          "1 !unsupported digest of 128 hex digits (SHA-512 or BLAKE2?)" SUPPORTED ";");
+    CHECK(SHA256 MD5 "  a\n", "1 !unsupported digest of 96 hex digits (SHA-384?)" SUPPORTED ";");
     CHECK("SHA3-256 (a) = " SHA256, "1 !unsupported algorithm SHA3-256" SUPPORTED ";");
 }
 
@@ -257,7 +256,7 @@ static bool is_untagged(FILE *in, const char *path)
 {
     struct manifest_index *list;
 
-    assert_int_equal(manifest_index_load(&list, in, path, NULL), 0);
+    assert_int_equal(manifest_index_load(&list, in, path, NULL, 0), 0);
 
     bool untagged = manifest_index_is_untagged(list);
     manifest_index_free(list);
@@ -332,30 +331,30 @@ UNIT_TEST(lines_are_written_as_by_sha1sum)
 {
     char text[256];
     FILE *out = fmemopen(text, sizeof(text), "w");
-    struct digests empty;
 
-    digests_compute(DIGEST_STRONG, "", 0, &empty);
-    manifest_write(out, " a\x1b\xff", &empty, DIGEST_SHA1);
-    manifest_write(out, "a\\b\nc\r", &empty, DIGEST_MD5);
+    manifest_write(out, NULL, " a\x1b\xff", "1");
+    manifest_write(out, NULL, "a\\b\nc\r", "2");
+    manifest_write(out, "MD5", "a\n", "3");
     assert_int_equal(fclose(out), 0);
-    assert_string_equal(text, SHA1 "   a\x1b\xff\n\\" MD5 "  a\\\\b\\nc\\r\n");
+    assert_string_equal(text, "1   a\x1b\xff\n\\2  a\\\\b\\nc\\r\n\\MD5 (a\\n) = 3\n");
 }
 
 UNIT_TEST(awkward_names_come_back)
 {
-    static const enum digest_alg algs[] = {DIGEST_SHA1, DIGEST_MD5, DIGEST_SHA256};
+    static const enum digest_alg algs[] = {DIGEST_SHA1, DIGEST_MD5, DIGEST_SHA256, DIGEST_SHA512};
     static const char alphabet[] = " *\\\n\r\t#(),=%n\x1b\xff";
     struct digests empty;
 
     digests_compute(DIGEST_STRONG, "", 0, &empty);
     for (int i = 0; i < 2000; i++) {
-        char name[8] = "", text[256], expected[64];
+        char name[8] = "", text[256], expected[64], value[DIGEST_HEX_BYTES];
         FILE *out = fmemopen(text, sizeof(text), "w");
         enum digest_alg alg = algs[seeded_below(ARRAY_LENGTH(algs))];
 
         for (size_t length = 1 + seeded_below(sizeof(name) - 1); length--;)
             name[length] = alphabet[seeded_below(ARRAY_LENGTH(alphabet) - 1)];
-        manifest_write(out, name, &empty, alg);
+        (i % 2 ? digest_hex : digest_base64)(&empty, alg, value);
+        manifest_write(out, i % 3 ? NULL : digest_name(alg), name, value);
         assert_int_equal(fclose(out), 0);
         snprintf(expected, sizeof(expected), "1 %s <%s>;", digest_name(alg), name);
         check_stream(fmemopen(text, strlen(text), "r"), expected, 0);

@@ -58,7 +58,7 @@ UNIT_TEST(version_2_reads_and_writes_as_documented)
     assert_int_equal(got.record.mtime.tv_nsec, 9);
     assert_int_equal(got.record.file_csum, 0x11);
     assert_int_equal(got.record.whole_algs, DIGEST_BIT(DIGEST_MD5));
-    assert_int_equal(got.record.whole.of[DIGEST_MD5][15], 0xff);
+    assert_int_equal(DIGEST_OF(&got.record.whole, DIGEST_MD5)[15], 0xff);
     assert_int_equal(got.entries.count, 1);
     assert_int_equal(got.entries.at[0].csum, 0x22);
     assert_int_equal(got.entries.at[0].algs, DIGEST_BIT(DIGEST_MD5));
@@ -117,7 +117,7 @@ UNIT_TEST(an_unknown_column_costs_only_its_own_digests)
     assert_int_equal(
         decode_hex(2, NO_HEAD CLEAN "832000" "0201107002" CSUM "03" MD5 "abcd", &got), 0);
     assert_int_equal(got.entries.at[0].algs, DIGEST_BIT(DIGEST_MD5));
-    assert_int_equal(got.entries.at[0].strong.of[DIGEST_MD5][0], 0xf0);
+    assert_int_equal(DIGEST_OF(&got.entries.at[0].strong, DIGEST_MD5)[0], 0xf0);
 }
 
 UNIT_TEST(each_rule_is_enforced)

@@ -73,8 +73,9 @@ int device_stream_run(struct device_stream *stream, struct device_error *error)
     assert_int_equal(batch_run_cpu(batch), 0);
     for (size_t i = 0; i < batch->used.hash_jobs; i++)
         for (int alg = 0; alg < DIGEST_ALGS; alg++)
-            if (DIGEST_STRONG & DIGEST_BIT(alg))
-                batch->hash_results[i].of[alg][digest_bytes(alg) - 1] ^= corrupt_next(device);
+            if (batch->hash_jobs[i].algs & DIGEST_BIT(alg))
+                *(DIGEST_OF(&batch->hash_results[i], alg) + digest_bytes(alg) - 1) ^=
+                    corrupt_next(device);
     for (size_t i = 0; i < batch->used.cipher_jobs; i++) {
         const struct cipher_job *job = &batch->cipher_jobs[i];
         struct cipher_result *result = &batch->cipher_results[i];
