@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from timing import check, in_parallel
+from timing import check, in_parallel, run
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 PIECE_BYTES = 32 * MIB
@@ -32,6 +32,8 @@ def make_file(path: Path, size: int) -> None:
 
 
 def digest(path: Path, algorithm: str = "sha1") -> str:
+    if algorithm == "blake3":
+        return run("b3sum", "--no-names", path).strip()
     with open(path, "rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()
 

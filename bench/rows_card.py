@@ -32,9 +32,11 @@ def pinned_copy(rig: Rig) -> float:
 
 
 def kernels(rig: Rig) -> Iterator[Row]:
-    for name, label in ("SHA-1", "sha1,"), ("MD5", "md5,"):
+    for name, label, target in [("SHA-1", "sha1,", 1700), ("MD5", "md5,", 1700),
+                                ("BLAKE3", "blake3,", 1000), ("CRC-32C", "crc32c,", 1000),
+                                ("CRC-64/NVME", "crc64nvme,", 1000)]:
         yield Row(f"{name} kernel, 64 KiB blocks on the card", "GB/s",
-                  rate(rig, "kernels", label), 1700)
+                  rate(rig, "kernels", label), target)
     for name, code in ("encoder", "128+7"), ("decoder", "7 lost of 128"):
         yield Row(f"Parity {name}, data on the card, {code}", "GB/s",
                   rate(rig, "erasure", f"{name}, large.* GPU"), 800, absolute=True,

@@ -22,18 +22,19 @@ NO_GPU_STREAM_BYTES = GIB
 class Source:
     path: Path
     size: int
-    sha1: str
+    algorithm: str
+    digest: str
 
 
 @contextlib.contextmanager
-def workspace(rig: Rig) -> Iterator[tuple[Path, list[Source]]]:
+def workspace(rig: Rig, algorithm: str = "sha1") -> Iterator[tuple[Path, list[Source]]]:
     """A folder on the disk, and a random file in memory for each stream."""
     count, full_bytes = (GPU_STREAMS, GPU_STREAM_BYTES) if rig.gpu else (1, NO_GPU_STREAM_BYTES)
     with scratch(rig.memory) as memory, scratch(rig.disk) as top:
         def make(number: int) -> Source:
             path = memory / f"stream{number}"
             make_file(path, rig.size(full_bytes))
-            return Source(path, rig.size(full_bytes), digest(path))
+            return Source(path, rig.size(full_bytes), algorithm, digest(path, algorithm))
 
         sources = in_parallel(make, range(count))
         # Memory can be slow the first time it is touched; no contender should pay for that.
@@ -61,11 +62,11 @@ def describe(sources: list[Source]) -> str:
 
 
 def write_streams(mount: Mount, sources: list[Source]) -> float:
-    """sumfs is done only when it has answered user.sha1."""
+    """sumfs is done only when it has answered with the digest."""
     def write_one(source: Source) -> None:
         target = copy(mount.path, source)
         if mount.contender.is_sumfs:
-            check(attribute(target, "sha1") == source.sha1, f"user.sha1 of {target} is wrong")
+            check(attribute(target, source.algorithm) == source.digest, f"{target}: wrong digest")
 
     with Stopwatch() as watch:
         in_parallel(write_one, sources, len(sources))
@@ -90,20 +91,25 @@ def all_mounted(rig: Rig, contenders: list[Contender], top: Path) -> Iterator[di
 
 
 def write_rows(rig: Rig, work: str, ours: list[Contender], peers: list[Contender],
-               targets: dict[int, float]) -> Iterator[Row]:
+               targets: dict[int, float], algorithm: str = "sha1") -> Iterator[Row]:
     """`targets` has a target for each number of streams."""
-    with workspace(rig) as (top, sources), all_mounted(rig, ours + peers, top) as mounts:
+    with workspace(rig, algorithm) as (top, sources), all_mounted(rig, ours + peers, top) as mounts:
         for streams, target in targets.items():
             chosen = sources[:streams]
             samples = interleave({name: partial(write_trial, mount, chosen)
                                   for name, mount in mounts.items()}, rig.rounds)
             mounts[SUMFS].check_backend()
-            yield compare(f"{work} {describe(chosen)}, until user.sha1 answers", "GB/s", samples,
-                          [peer.name for peer in peers], target)
+            yield compare(f"{work} {describe(chosen)}, until user.{algorithm} answers", "GB/s",
+                          samples, [peer.name for peer in peers], target)
 
 
 def write(rig: Rig) -> Iterator[Row]:
     return write_rows(rig, "Write", sumfs_contenders(rig), FUSE_PEERS, {1: 0.8, GPU_STREAMS: 0.6})
+
+
+def write_blake3(rig: Rig) -> Iterator[Row]:
+    return write_rows(rig, "Write", sumfs_contenders(rig, "hash=blake3"), FUSE_PEERS, {1: 1},
+                      "blake3")
 
 
 def encrypted_write(rig: Rig) -> Iterator[Row]:
@@ -118,7 +124,7 @@ def write_then_hash(rig: Rig) -> Iterator[Row]:
         def in_two_steps(mount: Mount, source: Source) -> float:
             with Stopwatch() as watch:
                 output = run("sha1sum", mount.backing / copy(mount.path, source).name)
-            check(output.split()[0] == source.sha1, "sha1sum printed a wrong digest")
+            check(output.split()[0] == source.digest, "sha1sum printed a wrong digest")
             remove(mount.path, [source])
             return watch.gb_per_s(source.size)
 
@@ -192,7 +198,7 @@ def read_rows(rig: Rig, work: str, ours: list[Contender], peers: list[Contender]
                 read_all(paths)
             if mount.contender.name not in checked:
                 checked.add(mount.contender.name)
-                check(in_parallel(digest, paths) == [source.sha1 for source in chosen],
+                check(in_parallel(digest, paths) == [source.digest for source in chosen],
                       f"{mount.contender.name} returned wrong data")
         return watch.gb_per_s(total(chosen))
 
