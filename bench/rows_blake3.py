@@ -52,7 +52,8 @@ def first_scan(rig: Rig) -> Iterator[Row]:
 def after_edit(rig: Rig) -> Iterator[Row]:
     """From the open to the answer, so with the write's own cost."""
     with scratch(rig.memory) as top:
-        size, mount = rig.size(EDITED_BYTES), Mount(rig, sumfs_contenders(rig, "hash=blake3")[0], top)
+        size = rig.size(EDITED_BYTES)
+        mount = Mount(rig, sumfs_contenders(rig, "hash=blake3")[0], top)
         need_space(top, size)
         with mount.mounted():
             make_file(mount.backing / "file", size)

@@ -10,7 +10,7 @@ from data import GIB, KIB, MIB, make_file, make_tree
 from mounts import Mount, sumfs_contenders
 from report import SUMFS, Row, compare
 from rig import Rig, need_space, scratch
-from timing import Samples, Stopwatch, Word, check, in_parallel, interleave, run
+from timing import Samples, Stopwatch, Trial, Word, check, in_parallel, interleave, run
 
 COUNTS = 100_000, 1_000_000
 FILES_IN_FOLDER = 200
@@ -92,7 +92,8 @@ def rows_for(rig: Rig, top: Path, count: int) -> Iterator[Row]:
     trials.scrub(bytes_read=count * FILE_BYTES)
 
     walk = partial(trials.scrub, "--older-than", "7d", bytes_read=0)
-    for work, trial in ("diff", trials.diff), ("The walk of a scrub", walk):
+    walks: dict[str, Trial] = {"diff": trials.diff, "The walk of a scrub": walk}
+    for work, trial in walks.items():
         samples = interleave({SUMFS: trial, FIND: trials.find}, rig.rounds)
         yield compare(f"{work}, {files}", "s", samples, [FIND], 2, at_most=True)
     samples = interleave({SUMFS: trials.health}, rig.rounds)

@@ -10,6 +10,12 @@
 /* Of holes, and of blocks that lack their values. This takes a few milliseconds. */
 #define QUICK_HASHED_BYTES (16 * MIB)
 
+/* So many entries take about a tenth of a second. */
+#define QUICK_BLOCKS (1U << 20)
+
+/* A hole is added in steps whose bits can be counted. */
+#define HOLE_STEP_BLOCKS ((uint64_t)1 << 36)
+
 struct table_fold {
     struct file *file;
     unsigned algs;
@@ -91,6 +97,19 @@ static bool add_block(struct table_fold *fold, uint64_t index, struct entry *ent
     return true;
 }
 
+/* A CRC passes over a hole of any length at once. */
+static void skip_hole(struct table_fold *fold)
+{
+    const struct file_state *state = fold->file->state;
+    struct blocks hole = fold->left;
+
+    hole.end = min_u64(min_u64(hole.end, hole.first + HOLE_STEP_BLOCKS),
+                       table_next(state->table, hole.first));
+    if (hole.first < hole.end)
+        digest_fold_add(fold->fold, NULL, blocks_length(fold->file, hole, state->size));
+    fold->left.first = hole.end;
+}
+
 /* Shared. Adds one page of the table. Returns whether there is more, and it can go on. */
 static bool table_fold_step(struct table_fold *fold)
 {
@@ -107,6 +126,8 @@ static bool table_fold_step(struct table_fold *fold)
     for (; fold->left.first < run.end; fold->left.first++)
         if (!add_block(fold, fold->left.first, &entries[fold->left.first - run.first]))
             return false;
+    if (fold->fold && !(fold->algs & ~DIGEST_CRCS) && !entries[run.end - run.first - 1].csum)
+        skip_hole(fold);
     return true;
 }
 
@@ -151,7 +172,7 @@ void fold_if_quick(struct file *file)
 {
     struct table_fold fold = {file, file->cache->options.algs, cache_is_writable(file->cache),
                               .may_hash_bytes = QUICK_HASHED_BYTES};
-    bool begun = table_fold_begin(&fold);
+    bool begun = block_at(file, file->state->size) <= QUICK_BLOCKS && table_fold_begin(&fold);
 
     while (begun && table_fold_step(&fold))
         continue;

@@ -217,8 +217,9 @@ static int conclude_sound_blocks(struct pass *pass, const struct verify_result *
     if (!pass->on_cpu && (wrong || (differing & ~(whole && !whole->used_gpu ? computed : 0))))
         return PASS_IN_DOUBT;
 
-    /* One wrong digest is outvoted by the csums, but two that agree are not. */
-    if (wrong && pass->disputed.count) {
+    /* One wrong digest is outvoted by the csums, but not two. A folded one only repeats the other.
+     */
+    if ((wrong & ~verify_folded_algs(&pass->plan)) && pass->disputed.count) {
         result->damage = pass->disputed;
         result->status = STATUS_CORRUPT;
         return conclude_damage(pass);

@@ -308,9 +308,10 @@ int stored_remove(struct file *file)
     struct stored_record *stored = file->stored;
 
     if (stored->present) {
-        int error = record_remove(file->content.inode);
+        int error = digest_xattrs_outdate(file->content.inode);
 
-        if (error || (error = writeback_sync(file)))
+        if (error < 0 || (error = record_remove(file->content.inode)) ||
+            (error = writeback_sync(file)))
             return error;
         table_free(stored->retired, true);
         drop_all_parity_but(file, &(struct parity_link){0});
@@ -337,7 +338,7 @@ int stored_remove_xattrs(struct file *file)
     if (file->stored->xattrs == XATTRS_ABSENT)
         return 0;
 
-    int removed = digest_xattrs_remove(file->content.inode);
+    int removed = digest_xattrs_outdate(file->content.inode);
     if (removed >= 0)
         file->stored->xattrs = XATTRS_ABSENT;
     return removed;

@@ -9,7 +9,7 @@
 
 struct values {
     size_t count;
-    struct value {
+    struct listed_value {
         const char *name;
         char text[DIGEST_HEX_BYTES];
     } at[DIGEST_ALGS + 1];
@@ -23,7 +23,7 @@ bool listing_has_value(const struct plan *plan, const struct file_result *result
 static void gather(struct values *values, const struct tree_options *options,
                    const struct file_result *result)
 {
-    struct value *value = values->at;
+    struct listed_value *value = values->at;
 
     for (enum digest_alg alg = 0; alg < DIGEST_ALGS; alg++)
         if (options->plan.algs & result->algs & DIGEST_BIT(alg)) {
@@ -76,7 +76,7 @@ bool listing_print(const struct tree_options *options, const char *path,
     if (strcmp(path, "-") == 0)
         path = "./-";
     gather(&values, options, result);
-    for (const struct value *value = values.at; value < values.at + values.count; value++) {
+    for (const struct listed_value *value = values.at; value < values.at + values.count; value++) {
         char tag[DIGEST_NAME_BYTES] = "";
 
         for (size_t i = 0; value->name[i]; i++)

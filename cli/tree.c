@@ -78,6 +78,14 @@ static void judge_list(const struct tree_options *options, struct totals *totals
             "tags, "
             "ALGORITHM (NAME) = DIGEST, as --tag writes, leave no doubt",
             options->manifest, totals->list_differed);
+    else if (totals->list_differed && !totals->list_matched &&
+             manifest_index_is_doubtful(plan->list))
+        log_warning(
+            "%s: no file matches, and the list does not name its algorithm. One of sha256sum "
+            "is taken for BLAKE3 with --hash blake3, and one of b2sum for SHA-512. If that has "
+            "happened in a scan, check the files with that program, and run `sumfs accept` "
+            "on those that pass",
+            options->manifest);
     if (!totals->compared && !totals->errors && !totals_show_damage(totals) &&
         !interrupt_signal()) {
         log_error("%s: no listed file was verified", options->manifest);

@@ -36,6 +36,9 @@
     "  --strict           fail if a line of the list cannot be read\n"                             \
     "  --status           print no results; the exit code tells\n"
 
+#define TREE_UNTAGGED_HELP                                                                         \
+    "  --hash ALG         the algorithm of a list's lines, such as blake3, if they name none\n"
+
 struct tree_options {
     struct plan plan;
     const char *manifest;

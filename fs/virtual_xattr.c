@@ -277,13 +277,15 @@ bool virtual_xattr_takes(fuse_req_t req, const struct target *target, const char
     bool is_digest = length && strspn(hex, "0123456789abcdefABCDEF") == length;
     if (parsed.is_borrowed && !is_digest)
         return false;
-    /* tar sets the attributes before it writes the content. */
-    if (fstat(target->inode.fd, &st) == 0 && st.st_size == 0)
+
+    /* tar sets the attributes before the content. Its digest must not get past encryption. */
+    bool is_early = fstat(target->inode.fd, &st) == 0 && st.st_size == 0;
+    if (is_early && (!parsed.is_borrowed || target->fs->volume->key))
         return true;
 
     int same = compare_value(req, target, &parsed, hex);
     /* The log may be on a plain disk, so it gets no digest of an encrypted file. */
-    if (same == 0)
+    if (same == 0 && !is_early)
         log_warning("%s: %s a value for %s that differs from the file's digest",
                     io_path(target->inode.fd).text,
                     parsed.is_borrowed ? "kept, but hid," : "ignored", name);

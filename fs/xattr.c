@@ -114,6 +114,14 @@ struct setxattr_args {
     bool removal;
 };
 
+/* tar sets the attributes before it writes the content. */
+static bool is_early(const struct target *target, const char *name)
+{
+    struct stat st;
+
+    return virtual_xattr_owns(target->fs, name) && fstat(target->inode.fd, &st) == 0 && !st.st_size;
+}
+
 static int store(fuse_req_t req, const struct target *target, const struct setxattr_args *args)
 {
     /* Whether a new ACL clears setgid, too, depends on who sets it. */
@@ -130,7 +138,8 @@ static int store(fuse_req_t req, const struct target *target, const struct setxa
                                         : setxattr(link.path, args->name, args->value, args->length,
                                                    args->flags));
         if (!error)
-            digest_xattr_give_up(target->inode, args->name);
+            digest_xattr_give_up(target->inode, args->name,
+                                 is_early(target, args->name) ? args->value : NULL, args->length);
         stat_overlay_unlock_after_change(target->inode.key);
     }
     if (as_caller)

@@ -154,7 +154,7 @@ struct digest_fold;
 /* algs are within DIGEST_COMBINING. Returns NULL when out of memory. */
 struct digest_fold *digest_fold_new(unsigned algs);
 
-/* All blocks but the last have one length, a power of two. NULL values stand for zeros. */
+/* NULL values stand for zeros. For BLAKE3, all but the last have one length, a power of two. */
 void digest_fold_add(struct digest_fold *fold, const struct digests *values, size_t length);
 
 void digest_fold_peek(const struct digest_fold *fold, struct digests *out);

@@ -52,7 +52,7 @@ enum parity_case {
 #define REBUILT_BYTES (LOST_SHARDS * SHARD_BYTES)
 #define DATA_OFFSET (TEST_INPUTS * INPUT_BYTES)
 
-/* More chunks than a warp has threads, in an uneven tree, where a chunk's number has 33 bits. */
+/* For BLAKE3 it is an uneven tree of several levels, whose chunks' numbers have 33 bits. */
 #define BLOCK_BYTES (DATA_SHARDS * SHARD_BYTES + 1100)
 #define BLOCK_POSITION ((uint64_t)5 << 40)
 

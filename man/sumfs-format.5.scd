@@ -21,6 +21,14 @@ own content; on an encrypted one it holds *CIPHER PAGES*. Beside them are:
 	other programs. They are removed before the file is changed. Beside a record
 	they mean nothing. Without one, content that differs from them is corrupt.
 
+*user.*_ALG_ and *user.sumfs.*_ALG_, for the other algorithms
+	The same, where *hash* names the algorithm. A user may have an attribute of the
+	first name, so the second is a mark, which is written first and removed last.
+	If the two are equal, both are sumfs's. Any other *user.*_ALG_ is never changed, and
+	counts as a digest only where *hash* names the algorithm. It does not count if the
+	mark is *!* or *?* and then that value. *!* says that the content has changed since.
+	*?* says that it was set on an empty file, and is sumfs's if it turns out right.
+
 *user.sumfs.expected*
 	On a file that differed from a checksum list: the *EVIDENCE*.
 
@@ -91,6 +99,18 @@ printed.
 |  3
 :  XXH3, of whole files only
 :  8
+|  4
+:  SHA-512
+:  64
+|  5
+:  BLAKE3
+:  32
+|  6
+:  CRC-32C
+:  4
+|  7
+:  CRC-64/NVME
+:  8
 
 A _column list_ says which block digests a table has room for. It is a byte with
 their number, at most 8, and for each a byte of id and a byte of length, at most
@@ -127,7 +147,9 @@ The _file csum_ is the sum of the terms, modulo 2 to the power of 64. It binds
 the table to the record, and lets a lost table be rebuilt from the content.
 
 A block's _entry_ holds its csum and any of its strong digests. An entry whose
-csum is 0 holds no digests.
+csum is 0 holds no digests. For BLAKE3 it holds the chaining value of the block's
+subtree: its chunks are numbered from the start of the file, and it is never
+the root, even in a file of one block.
 
 # RECORD
 

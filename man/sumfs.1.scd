@@ -21,7 +21,7 @@ sumfs - a filesystem that keeps and checks the checksums of ordinary files
 *sumfs scan* _DIR_ *--manifest* _FILE_ [_OPTION_...]++
 *sumfs verify* _PATH_... [*--quick*] [*--cached*] [_OPTION_...]++
 *sumfs verify* [_DIR_] *--manifest* _FILE_ [_OPTION_...]++
-*sumfs manifest* _DIR_ [*--hash* _ALG_] [_OPTION_...]++
+*sumfs manifest* _DIR_|_FILE_... [*--hash* _ALG_[*:*_ALG_...]] [*--base64*] [_OPTION_...]++
 *sumfs accept* _PATH_... [_OPTION_...]++
 *sumfs forget* _DIR_ [_OPTION_...]++
 *sumfs init --encrypt* _DIR_ [*--passfile* _FILE_]++
@@ -102,7 +102,7 @@ gives ESTALE. A mount is therefore not fit for export over NFS.
 	the CPU takes over.
 
 *hash=*_ALG_[*:*_ALG_...]
-	The digests computed unasked, of *sha1*, *md5* and *sha256*. The others are
+	The digests computed unasked: any under *DIGESTS* but *xxh3*. The others are
 	computed on request. The default is the volume's; see *SETTINGS*.
 
 *block_size=*_SIZE_
@@ -134,17 +134,60 @@ In _/etc/fstab_, *noauto*, *nofail*, *\_netdev* and *x-systemd.\** work as for a
 filesystem. If the backing directory is on a disk of its own, name that disk's
 mount point in *x-systemd.requires-mounts-for=*.
 
+# DIGESTS
+
+[[ _ALG_
+:[ *As printed by*
+:[ *For one large file*
+|  *sha1*, *md5*, *sha256*, *sha512*
+:  *sha1sum* and its kin
+:  Serial
+|  *xxh3*
+:  *xxhsum -H3*
+:  Serial
+|  *blake3*
+:  *b3sum*
+:  Folded
+|  *crc32c*
+:  *rhash --crc32c*, S3, Google Cloud Storage
+:  Folded
+|  *crc64nvme*
+:  S3
+:  Folded
+
+A _serial_ digest takes one core from the start of a file to its end. A mount keeps it
+up with writes that come in order; after any other it costs a reading of the
+whole file. A _folded_ digest is put together from values that are stored for each
+block. So all cores or the GPU can scan one file, and where *hash* names the
+algorithm, a write anywhere costs only the blocks that it touches. BLAKE3 must
+still hash a hole, though it does not read it.
+
 # ATTRIBUTES
 
-_ALG_ is *sha1*, *md5*, *sha256* or *xxh3* (64 bits, as *xxhsum -H3* prints it).
 Digests are lowercase hex with no newline, and cover every write that returned
 before they were asked for. Asking needs read permission, and gives a *new* file
 its record.
 
+*user.sumfs.*_ALG_
+	The digest of the whole file. For a damaged file it is what the digest should
+	be, or EIO if that is not known.
+
+*user.sumfs.*_ALG_*.base64*, *user.sumfs.*_ALG_*.raw*
+	The same as object stores show it, and as bytes, which is how Bazel reads it.
+	CRCs are big-endian. A store's checksum of a multipart upload is the same only
+	if it is of the full object, and not _composite_.
+
+*user.sumfs.etag*, *user.sumfs.etag.*_SIZE_
+	The ETag that S3 gives the file when the AWS CLI uploads it with its defaults,
+	which are parts of 8M, or in parts of _SIZE_, such as *5M*. A file that is smaller
+	than one part has its plain MD5. Parts are doubled until there are 10,000 at
+	most. S3 gives other ETags with SSE-KMS or SSE-C. An ETag is not stored: each
+	request reads the whole file, and gives EIO if that is damaged.
+
 *user.*_ALG_
-	The digest of the whole file, equal to what *sha1sum*(1) or its kin prints.
-	For a damaged file it is what the digest should be, or EIO if that is not
-	known.
+	The same as *user.sumfs.*_ALG_, for *sha1*, *md5*, *sha256* and *xxh3*. For another
+	algorithm, this and the block attributes exist only where *hash* names it; see
+	*Your own attributes*.
 
 *user.*_ALG_*.block.*_N_
 	The digest of block _N_, from 0. The last block is not padded. ENODATA past
@@ -173,6 +216,16 @@ file for anyone else; they can still be asked for by name. Setting or
 removing a computed name, or any *user.sumfs.\**, succeeds and does nothing, since
 copying tools do that blindly. On a plain volume the backing file carries
 *user.*_ALG_ too.
+
+## Your own attributes
+
+*user.sha512*, *user.blake3*, *user.crc32c* and *user.crc64nvme* are ordinary attributes
+where *hash* does not name their algorithm. Where it does, the mount shows the
+digest instead. A value of your own stays on the backing file all the same, and
+shows again when *hash* no longer names it. That holds for one that you set
+meanwhile too, unless it is the file's digest, which is taken for a copy. On an
+encrypted volume so is any digest that is set on an empty file, as by *tar*, since
+it would be stored in the clear.
 
 # TREE COMMANDS
 
@@ -224,8 +277,8 @@ the exit code, except that of *forget*.
 	can heal. It changes no content, records no file, and does not notice a
 	deleted one. Where there is no root, as when a disk is not mounted, it exits 2.
 
-	With *--manifest* it does the job of *sha1sum -c*, *md5sum -c* and
-	*sha256sum -c* instead, on any directory. With _DIR_, names are relative to
+	With *--manifest* it does the job of *sha1sum -c*, *b3sum -c* and
+	their kin instead, on any directory. With _DIR_, names are relative to
 	it, and its unlisted files are *new*. See *MANIFESTS*.
 
 *manifest*
@@ -235,6 +288,12 @@ the exit code, except that of *forget*.
 	present content. Lines come in the byte order of their paths, unless the
 	names in one directory take more than 32 MiB. The file that standard output
 	is redirected to is left out.
+
+	Given a file, or several paths, it prints names as they were given. With several
+	algorithms it prints a BSD line for each, such as *SHA1 (*_NAME_*) =* _DIGEST_.
+	*--hash etag* or *etag:*_SIZE_ prints ETags, as under *ATTRIBUTES*; after other
+	algorithms it comes last, as in *crc64nvme:etag:16M*. A damaged file has no ETag,
+	and *--manifest* does not read lists of them.
 
 *repair*
 	Verifies _PATH_, and heals damaged blocks from parity. Only data that matches
@@ -318,7 +377,8 @@ A file may contradict a digest that *sumfs* did not make for its record:
 - a *cshatag* tag: _user.shatag.sha256_, with a _user.shatag.ts_ that matches
   the file's mtime;
 - a *user.*_ALG_ on a *new* file of a plain volume, as *rsync -X* from a mount
-  leaves it, or as remains when a record is damaged;
+  leaves it, or as remains when a record is damaged, unless that is an ordinary
+  attribute there;
 - the catalogue's, for a file that has lost its record and still has the same
   path, size and mtime. If it was damaged or missing, the size or the mtime is
   enough, so that a bad copy does not pass for a repair.
@@ -340,11 +400,11 @@ which neither keeps nor heeds it, and *accept* the files that pass.
 ## Wrong answers of the GPU
 
 The CPU reads a block or a file again before it is called damaged, and the GPU
-computes every whole-file digest twice. If all blocks match their XXH3, and only
+computes twice every whole-file digest, and all that one is folded from. If all blocks match their XXH3, and only
 a stored block digest or only a stored whole-file digest disagrees, that digest
 is wrong and the data is good. This is logged, and the digest is corrected,
 except by *verify* on an unmounted or read-only volume. If both kinds disagree,
-the file is *corrupt*.
+the file is *corrupt*, unless the one was only folded from the other.
 
 ## Subvolumes and mount points
 
@@ -389,6 +449,10 @@ parity, give *scan* an *--exclude* while the filesystem is away.
 	and those that differ from their *user.*_ALG_. It accepts the loss of all
 	*missing* files too.
 
+*--base64*
+	For *manifest*: prints digests as object stores show them, in JSON too. ETags stay
+	as they are.
+
 *--quick*
 	For *verify*: compares XXH3 only.
 
@@ -430,14 +494,14 @@ parity, give *scan* an *--exclude* while the filesystem is away.
 
 	*verify* can spread one file over all cores, and skip its holes, only if
 	its blocks have strong digests. Without a GPU, *scan* records those for
-	files over 64 MiB, or with *--backend cpu* for all.
+	files over 64 MiB, and for all with a folded digest or *--backend cpu*.
 
 *--hash* _ALG_[*:*_ALG_...]
-	The digests that *scrub*, *scan* and *accept* record, or the one that *manifest*
-	prints. The default is the volume's *hash*, or for *manifest* the first of
-	them, or outside a volume *sha1*. In a mount, recording uses the
-	mount's. The other commands ignore the option, and use whatever is stored
-	or listed.
+	The digests that *scrub*, *scan* and *accept* record, or that *manifest* prints. The
+	default is the volume's *hash*, or for *manifest* the first of them, or outside a
+	volume *sha1*. In a mount, recording uses the mount's. With *--manifest* it also
+	tells the algorithm of lines that name none; see *Which algorithm*. Otherwise
+	the other commands ignore it, and use whatever is stored.
 
 *--passfile* _FILE_
 	Takes an unmounted encrypted volume's passphrase from _FILE_.
@@ -730,8 +794,8 @@ editing or deleting the original leaves the copy *unprotected*.
 
 *--manifest* _FILE_
 	For *scan*, *verify* and *repair*: the list, or with *-* standard input. Its
-	digests may be MD5, SHA-1 and SHA-256. Several lines for one file are checked
-	in one reading. Names are relative to _DIR_, or without one to the working
+	digests may be any under *DIGESTS* but XXH3, in hex or base64. Several lines for
+	one file are checked in one reading. Names are relative to _DIR_, or without one to the working
 	directory. A listed name is followed through symbolic links, as by
 	*sha1sum*, but nothing outside _DIR_ is recorded or repaired.
 
@@ -769,7 +833,7 @@ guessed: names are taken as the bytes that they are.
 
 A list named _f.iso.sha256_ that holds only a digest checks _f.iso_. So does
 one whose only line is for standard input, as after *sha256sum <f.iso*. The
-suffix is *.md5*, *.sha1* or *.sha256*, in either case, and *sum* or *.txt* may
+suffix is an algorithm, or *.b3*, in either case, and *sum* or *.txt* may
 follow it. With *.sha*, *.shasum*, *.sum*, *.hash*, *.digest* or *.checksum*,
 the digest's length tells the algorithm. Standard input has no name, so a digest
 alone is an error there.
@@ -801,12 +865,17 @@ Nothing is checked, and the reason is given, if a list:
 - is invalid UTF-16, UTF-16 without a byte order mark, or UTF-32;
 - has a line over 64 KiB, or no checksum line.
 
-## Other algorithms
+## Which algorithm
 
-A GNU line does not name its algorithm, so the digest's length decides. If ten
-or more files of such a list are compared and all differ, a warning says that
-the algorithm may be another, such as BLAKE2b-256 or BLAKE3 for SHA-256. They
-are reported as *corrupt*, but *scan* does not hold that against them later.
+A GNU line does not name its algorithm, so the digest's length decides. 64 hex digits
+are SHA-256, 128 are SHA-512, and 8 or 16 cannot be read, unless the list's file name
+or else *--hash* names an algorithm of that length. Such names are _B3SUMS_, _disk.b3_
+and _sums-crc32c.txt_. The volume's *hash* has no say. A list that is named for
+BLAKE2, as _B2SUMS_ is, is refused.
+
+If ten or more files of such a list are compared and all differ, a warning says that
+the algorithm may be another. They are reported as *corrupt*, but *scan* does not
+hold that against them later.
 
 ## Other spellings
 
@@ -897,8 +966,11 @@ form would name:
 *record_damaged*
 	*true* if the file had a record that could not be read.
 
-*sha1*, *md5*, *sha256*
-	For *manifest*: the digest.
+*sha1*, *md5*, *sha256*, *sha512*, *blake3*, *crc32c*, *crc64nvme*, *etag*
+	For *manifest*: those that were asked for.
+
+*size*
+	For *manifest*: the size of the content, in bytes.
 
 The last line is {"summary":{...}}, with:
 

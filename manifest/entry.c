@@ -70,6 +70,8 @@ static void set_untagged(struct entry_parser *parser, const char *hex, size_t di
                                         : "";
 
     parser->line->untagged = true;
+    parser->line->doubtful = !(fitting & origin->named_algs) &&
+                             (algs & (DIGEST_BIT(DIGEST_BLAKE3) | DIGEST_BIT(DIGEST_SHA512)));
     if (algs)
         entry_set_digest(parser, (enum digest_alg)__builtin_ctz(algs), hex, digits);
     else

@@ -39,7 +39,7 @@ struct manifest_index {
     struct item **files; /* room for bucket_count */
     size_t file_count;
     uint64_t bad_lines;
-    bool has_tagged_line;
+    bool has_doubtful_line, has_tagged_line;
 };
 
 void expectation_add(struct expectation *expectation, unsigned algs, const struct digests *digests)
@@ -179,6 +179,7 @@ static int add_line(struct manifest_index *list, const struct manifest_line *lin
     const char *path = text;
 
     list->has_tagged_line |= !line->untagged;
+    list->has_doubtful_line |= line->doubtful;
     snprintf(text, sizeof(text), "%s%s", bag, line->name);
     text_tidy_path(text);
     if (base && strncmp(path, base, base_bytes) == 0 && path[base_bytes] == '/')
@@ -294,6 +295,11 @@ uint64_t manifest_index_bad_lines(const struct manifest_index *list)
 bool manifest_index_is_untagged(const struct manifest_index *list)
 {
     return !list->has_tagged_line;
+}
+
+bool manifest_index_is_doubtful(const struct manifest_index *list)
+{
+    return list->has_doubtful_line;
 }
 
 char *manifest_index_get(const struct manifest_index *list, size_t index, struct expectation *out)

@@ -38,6 +38,9 @@ uint64_t manifest_index_bad_lines(const struct manifest_index *list);
 /* Whether, in every usable line, nothing but the digest's length told its algorithm. */
 bool manifest_index_is_untagged(const struct manifest_index *list);
 
+/* Whether such a line was taken for BLAKE3 or SHA-512, which the list's name does not confirm. */
+bool manifest_index_is_doubtful(const struct manifest_index *list);
+
 /* In the order of their first lines. The caller frees the name, which is NULL without memory. */
 char *manifest_index_get(const struct manifest_index *list, size_t index, struct expectation *out);
 

@@ -16,6 +16,7 @@ struct manifest_line {
     struct digests digests;
     int64_t size_bytes; /* -1 unless the list gives it */
     bool untagged;      /* only the digest's length tells its algorithm */
+    bool doubtful;      /* and a common program makes another of that length */
 };
 
 #endif

@@ -17,7 +17,7 @@ _sumfs_offer_piece() {
 _sumfs_value() {
     case $1 in
     backend) _sumfs_offer_piece 'auto cuda cpu xxhash' ;;
-    hash) _sumfs_offer_piece 'sha1 md5 sha256' ;;
+    hash) _sumfs_offer_piece 'sha1 md5 sha256 sha512 blake3 crc32c crc64nvme' ;;
     block_size) _sumfs_offer_piece '4K 8K 16K 32K 64K 128K 256K 512K 1M' ;;
     jobs | exclude | parity | time | bytes | limit | older-than | max-age | since) ;;
     *) return 1 ;;
@@ -75,10 +75,10 @@ _sumfs() {
         _sumfs_offer '--help --version -f -o' "$cur"
     elif [[ $cur == -* ]]; then
         _sumfs_offer "--help $("$program" "$command" --help |
-            sed -n 's/^  \(--\?[a-z-]\+\).*/\1/p' | sort -u)" "$cur"
+            sed -n 's/^  \(--\?[a-z0-9-]\+\).*/\1/p' | sort -u)" "$cur"
     elif [[ $command == config ]] && _sumfs_has_operand; then
         _sumfs_setting "$program"
-    elif [[ $command == @(scan|verify|repair|accept|config|scrub|health|diff|log) ||
+    elif [[ $command == @(scan|verify|manifest|repair|accept|config|scrub|health|diff|log) ||
         $prev == --@(*file|*from|manifest) ]]; then
         _filedir
     else

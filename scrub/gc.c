@@ -179,7 +179,9 @@ int gc_record(struct inode inode, bool sync)
         return inode.fd;
 
     /* Without a record, a user.sha1 is some other program's. */
-    int error = record < 0 ? 0 : record_remove(inode);
+    int error = record < 0 ? 0 : digest_xattrs_forget(inode);
+    if (record >= 0 && error >= 0)
+        error = record_remove(inode);
     if (!error && has_evidence)
         error = stat_overlay_remove_attribute(inode, EVIDENCE_ATTRIBUTE);
     if (!error && sync)

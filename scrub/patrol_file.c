@@ -170,11 +170,9 @@ void patrol_file_end(const struct patrol_order *order, const struct catalog_row 
         /* Damage is reported with all that is outstanding. */
         result->observed = false;
         result->skipped = result->status == STATUS_HEALED ? SKIP_NONE : SKIP_DEFERRED;
-    } else if (result->observed && result->observation.finding.depth != DEPTH_DISK) {
-        result->skipped = SKIP_DEFERRED;
-    } else if (result->status == STATUS_CHANGED && row_is_damaged(row)) {
-        /* An edit puts no damage right, so that is what is reported, with all that is outstanding.
-         */
+    } else if ((result->observed && result->observation.finding.depth != DEPTH_DISK) ||
+               (result->status == STATUS_CHANGED && row_is_damaged(row))) {
+        /* An edit puts no damage right, so that too is reported with all that is outstanding. */
         result->skipped = SKIP_DEFERRED;
     }
     if (order->kind == PATROL_VERIFY_IN_PARTS)

@@ -27,7 +27,7 @@ void patrol_file_request(const struct patrol_order *order, struct pass_request *
 
 /* As scrub_file_pass, from where the last scrub got to. */
 int patrol_file_verify_parts(struct patrol_order *order, struct scrub_file *file,
-                             struct tracked_file *tracked, const struct pass_request *request,
+                             struct tracked_file *tracked, const struct pass_request *asked,
                              struct pass_result *result);
 
 /* Records a file that turned out to have no complete record. Updates the result. */

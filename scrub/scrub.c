@@ -162,6 +162,9 @@ static void tidy_up(struct scrub_ctx *ctx)
 struct scrub_ctx *scrub_new(const struct plan *plan)
 {
     struct scrub_ctx *ctx = malloc(sizeof(*ctx));
+    /* Otherwise --hash only chooses what to print or to read, and does not stand for the setting.
+     */
+    bool records = plan->task == TASK_SCAN || plan->task == TASK_SCRUB || plan->task == TASK_ACCEPT;
 
     if (!ctx)
         return NULL;
@@ -169,7 +172,7 @@ struct scrub_ctx *scrub_new(const struct plan *plan)
         .plan = plan,
         .worker = {.plan = plan, .copy.fd = -1},
         .targets = {.backend = plan->backend,
-                    .algs = plan->algs,
+                    .algs = records ? plan->algs : 0,
                     .passphrase = plan->passphrase,
                     .cross_mounts = plan->cross_mounts},
         .resolver.base_fd = AT_FDCWD,

@@ -11,30 +11,34 @@
 #define COPY_PREFIX "user."
 #define MARK_PREFIX "user.sumfs."
 
-struct name {
+struct digest_xattr_name {
     char text[sizeof(MARK_PREFIX) + DIGEST_NAME_BYTES];
 };
 
-struct value {
-    int length; /* or a negative errno */
-    char text[DIGEST_HEX_BYTES + 1];
+/* A mark is the value that it is about, after one of these unless that is ours. */
+#define OUTDATED '!'
+#define EARLY '?'
+
+enum ownership {
+    COPY_ABSENT,
+    COPY_OURS,
+    COPY_THEIRS,
+    COPY_OUTDATED,
+    COPY_EARLY,
 };
 
-static struct name name_of(const char *prefix, enum digest_alg alg)
+struct digest_xattr {
+    enum ownership is;
+    bool has_mark;
+    char value[DIGEST_HEX_BYTES + 1];
+};
+
+static struct digest_xattr_name name_of(const char *prefix, enum digest_alg alg)
 {
-    struct name name;
+    struct digest_xattr_name name;
 
     snprintf(name.text, sizeof(name.text), "%s%s", prefix, digest_name(alg));
     return name;
-}
-
-static struct value get(struct inode inode, const char *prefix, enum digest_alg alg)
-{
-    struct value value = {0};
-
-    value.length = stat_overlay_get_attribute(inode, name_of(prefix, alg).text, value.text,
-                                              sizeof(value.text) - 1);
-    return value;
 }
 
 static bool is_reserved(enum digest_alg alg)
@@ -42,87 +46,139 @@ static bool is_reserved(enum digest_alg alg)
     return DIGEST_XATTRS_RESERVED & DIGEST_BIT(alg);
 }
 
-/* Returns 1 if the file had our copy, 0, or an error. The mark goes last, as it came first. */
-static int remove_copy(struct inode inode, enum digest_alg alg)
+static struct digest_xattr look_up(struct inode inode, enum digest_alg alg)
 {
-    struct name name = name_of(COPY_PREFIX, alg);
+    struct digest_xattr found = {0};
+    char mark[sizeof(found.value) + 1] = "";
+    int length = stat_overlay_get_attribute(inode, name_of(COPY_PREFIX, alg).text, found.value,
+                                            sizeof(found.value) - 1);
 
-    if (is_reserved(alg)) {
-        if (stat_overlay_get_attribute(inode, name.text, NULL, 0) < 0)
-            return 0;
-
-        int error = stat_overlay_remove_attribute(inode, name.text);
-        return error ? error : 1;
-    }
-
-    struct value mark = get(inode, MARK_PREFIX, alg);
-    if (mark.length <= 0)
-        return 0;
-
-    struct value copy = get(inode, COPY_PREFIX, alg);
-    bool is_ours = copy.length == mark.length && strcmp(copy.text, mark.text) == 0;
-    int error = is_ours ? stat_overlay_remove_attribute(inode, name.text) : 0;
-    if (!error)
-        error = stat_overlay_remove_attribute(inode, name_of(MARK_PREFIX, alg).text);
-    return error ? error : 1;
+    if (length >= 0 || length == -ERANGE)
+        found.is = is_reserved(alg) ? COPY_OURS : COPY_THEIRS;
+    found.has_mark =
+        !is_reserved(alg) && stat_overlay_get_attribute(inode, name_of(MARK_PREFIX, alg).text, mark,
+                                                        sizeof(mark) - 1) > 0;
+    if (found.is && found.has_mark && strcmp(mark, found.value) == 0)
+        found.is = COPY_OURS;
+    else if (found.is && found.has_mark && strcmp(mark + 1, found.value) == 0)
+        found.is = *mark == EARLY ? COPY_EARLY : COPY_OUTDATED;
+    return found;
 }
 
-/* Returns whether user.ALG is free, and marked as ours for this value. */
-static bool claim_name(struct inode inode, enum digest_alg alg, const char *hex)
+static bool parse(const char *value, enum digest_alg alg, struct digests *digests)
 {
-    return remove_copy(inode, alg) >= 0 && get(inode, COPY_PREFIX, alg).length == -ENODATA &&
-           stat_overlay_set_attribute(inode, name_of(MARK_PREFIX, alg).text, hex, strlen(hex)) == 0;
+    return strcspn(value, "\n") == 2 * digest_bytes(alg) &&
+           text_unhex(DIGEST_OF(digests, alg), value, digest_bytes(alg));
+}
+
+static int set(struct inode inode, const char *prefix, enum digest_alg alg, const char *text)
+{
+    return stat_overlay_set_attribute(inode, name_of(prefix, alg).text, text, strlen(text));
+}
+
+/* The mark comes first, and goes last. */
+static void store_copy(struct inode inode, enum digest_alg alg, const char *hex)
+{
+    if (is_reserved(alg)) {
+        set(inode, COPY_PREFIX, alg, hex);
+        return;
+    }
+
+    struct digest_xattr found = look_up(inode, alg);
+    bool is_same = strcmp(found.value, hex) == 0;
+    if (found.is == COPY_OURS && !is_same &&
+        stat_overlay_remove_attribute(inode, name_of(COPY_PREFIX, alg).text) == 0)
+        found.is = COPY_ABSENT;
+    if ((!found.is || (found.is == COPY_EARLY && is_same)) &&
+        set(inode, MARK_PREFIX, alg, hex) == 0)
+        set(inode, COPY_PREFIX, alg, hex);
 }
 
 void digest_xattrs_store(struct inode inode, unsigned algs, const struct digests *digests)
 {
     char hex[DIGEST_HEX_BYTES];
 
-    for (enum digest_alg alg = 0; alg < DIGEST_ALGS; alg++) {
-        if (!(algs & DIGEST_BIT(alg)))
-            continue;
-        digest_hex(digests, alg, hex);
-        if (is_reserved(alg) || claim_name(inode, alg, hex))
-            stat_overlay_set_attribute(inode, name_of(COPY_PREFIX, alg).text, hex, strlen(hex));
-    }
+    for (enum digest_alg alg = 0; alg < DIGEST_ALGS; alg++)
+        if (algs & DIGEST_BIT(alg)) {
+            digest_hex(digests, alg, hex);
+            store_copy(inode, alg, hex);
+        }
 }
 
 unsigned digest_xattrs_load(struct inode inode, unsigned algs, struct digests *digests)
 {
-    unsigned found = 0;
+    unsigned loaded = 0;
 
     for (enum digest_alg alg = 0; alg < DIGEST_ALGS; alg++) {
-        if (!(algs & DIGEST_BIT(alg)))
-            continue;
+        struct digest_xattr found = look_up(inode, alg);
 
-        struct value value = get(inode, COPY_PREFIX, alg);
-        if (strcspn(value.text, "\n") == 2 * digest_bytes(alg) &&
-            text_unhex(DIGEST_OF(digests, alg), value.text, digest_bytes(alg)))
-            found |= DIGEST_BIT(alg);
+        if ((found.is == COPY_OURS || (found.is == COPY_THEIRS && (algs & DIGEST_BIT(alg)))) &&
+            parse(found.value, alg, digests))
+            loaded |= DIGEST_BIT(alg);
     }
-    return found;
+    return loaded;
 }
 
-int digest_xattrs_remove(struct inode inode)
+/* Returns 1 if it has changed anything, 0, or an error. */
+static int remove_copy(struct inode inode, enum digest_alg alg, bool marks)
 {
-    int removed = 0;
+    struct digest_xattr found = look_up(inode, alg);
+    char mark[sizeof(found.value) + 1];
+    int error = 0;
+
+    if (marks && (found.is == COPY_OUTDATED || found.is == COPY_EARLY))
+        return 0;
+    /* A lack of room for the mark must not refuse a write. */
+    if (marks && found.is == COPY_THEIRS && parse(found.value, alg, &(struct digests){0})) {
+        snprintf(mark, sizeof(mark), "%c%s", OUTDATED, found.value);
+        return set(inode, MARK_PREFIX, alg, mark) == 0;
+    }
+    if (found.is == COPY_OURS)
+        error = stat_overlay_remove_attribute(inode, name_of(COPY_PREFIX, alg).text);
+    if (!error && found.has_mark)
+        error = stat_overlay_remove_attribute(inode, name_of(MARK_PREFIX, alg).text);
+    return error ? error : found.is == COPY_OURS || found.has_mark;
+}
+
+static int remove_copies(struct inode inode, bool marks)
+{
+    int changed = 0;
 
     for (enum digest_alg alg = 0; alg < DIGEST_ALGS; alg++) {
-        int result = remove_copy(inode, alg);
+        int result = remove_copy(inode, alg, marks);
 
         if (result < 0)
             return result;
-        removed += result;
+        changed += result;
     }
-    return removed;
+    return changed;
 }
 
-void digest_xattr_give_up(struct inode inode, const char *name)
+int digest_xattrs_outdate(struct inode inode)
+{
+    return remove_copies(inode, true);
+}
+
+int digest_xattrs_forget(struct inode inode)
+{
+    return remove_copies(inode, false);
+}
+
+void digest_xattr_give_up(struct inode inode, const char *name, const char *early_value,
+                          size_t length)
 {
     int alg = digest_xattr_alg(name);
+    char mark[DIGEST_HEX_BYTES] = {EARLY};
 
-    if (alg >= 0)
-        removexattr(io_link(inode.fd).path, name_of(MARK_PREFIX, (enum digest_alg)alg).text);
+    if (alg < 0)
+        return;
+
+    struct digest_xattr_name mark_name = name_of(MARK_PREFIX, (enum digest_alg)alg);
+    removexattr(io_link(inode.fd).path, mark_name.text);
+    if (early_value && length == 2 * digest_bytes((enum digest_alg)alg)) {
+        memcpy(mark + 1, early_value, length);
+        setxattr(io_link(inode.fd).path, mark_name.text, mark, length + 1, 0);
+    }
 }
 
 int digest_xattr_alg(const char *name)

@@ -2,7 +2,7 @@
  * user.ALG on a backing file: copies of its digests, for other programs.
  *
  * Format 1 made only four such names sumfs's own. Under any other, a user may keep anything, so a
- * value there is ours only while user.sumfs.ALG beside it is the same.
+ * mark in user.sumfs.ALG says whose the value is: see sumfs-format(5).
  */
 #ifndef SUMFS_STORE_DIGEST_XATTRS_H
 #define SUMFS_STORE_DIGEST_XATTRS_H
@@ -23,14 +23,22 @@ static inline unsigned digest_xattr_algs(unsigned named)
 /* They are only a courtesy, so failures pass, and a user's own value stays. */
 void digest_xattrs_store(struct inode inode, unsigned algs, const struct digests *digests);
 
-/* Returns those of algs whose attributes hold a digest in hex. */
+/* Returns those that hold a digest of the present content in hex: ours, and any among algs. */
 unsigned digest_xattrs_load(struct inode inode, unsigned algs, struct digests *digests);
 
-/* Removes ours. Returns how many there were, or an error. */
-int digest_xattrs_remove(struct inode inode);
+/*
+ * These remove ours, and return how many things they have changed, or an error. The first is for
+ * content that changes, and marks a user's digests as out of date. The second leaves no mark.
+ */
+int digest_xattrs_outdate(struct inode inode);
+int digest_xattrs_forget(struct inode inode);
 
-/* A user has set the attribute with this name, which is theirs from now on. fd may be O_PATH. */
-void digest_xattr_give_up(struct inode inode, const char *name);
+/*
+ * A user has set or removed this attribute, which is theirs from now on. Unless early_value is
+ * NULL, it was set so before the content, and may turn out to be a copy of ours. fd may be O_PATH.
+ */
+void digest_xattr_give_up(struct inode inode, const char *name, const char *early_value,
+                          size_t length);
 
 /* The algorithm of an attribute with this name, or a negative number. */
 int digest_xattr_alg(const char *name);

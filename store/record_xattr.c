@@ -148,9 +148,7 @@ int record_allow_evidence(struct inode inode)
 
 int record_remove(struct inode inode)
 {
-    int removed = digest_xattrs_remove(inode);
-
-    if (removed < 0 || stat_overlay_get_attribute(inode, RECORD_ATTRIBUTE, NULL, 0) == -ENODATA)
-        return removed < 0 ? removed : 0;
+    if (stat_overlay_get_attribute(inode, RECORD_ATTRIBUTE, NULL, 0) == -ENODATA)
+        return 0;
     return stat_overlay_remove_attribute(inode, RECORD_ATTRIBUTE);
 }

@@ -50,7 +50,7 @@ bool record_rules_out_evidence(const struct record *record, struct timespec ctim
 /* Keeps the stored record from ruling out evidence that is about to be stored. */
 int record_allow_evidence(struct inode inode);
 
-/* Removes the record, and user.ALG with it. */
+/* Remove user.ALG first: without a record, it counts as a claim. */
 int record_remove(struct inode inode);
 
 #endif

@@ -93,7 +93,7 @@ void chunk_plan(struct chunk *chunk, const struct record *record, bool encrypted
     /* Nothing checks a whole-file digest later. The GPU has threads to spare, so it does it twice.
      */
     chunk->whole_jobs = whole_on_gpu ? 2 : !to_ring && (serial & DIGEST_STRONG);
-    chunk->jobs_per_block = to_ring && verify_folded_algs(plan) ? 2 : 1;
+    chunk->jobs_per_block = to_ring && verify_feeds_fold(plan) ? 2 : 1;
     reservation->size.input_bytes = chunk->length;
     reservation->size.hash_jobs = block_count(chunk) * chunk->jobs_per_block + chunk->whole_jobs;
     if (chunk->to_gpu_only && encrypted) {
@@ -297,6 +297,7 @@ static void take_block_digests(struct chunk *chunk, const struct batch *batch)
 
         if (times == 2 && digests_differ(result, result + 1, algs | folded)) {
             chunk->device_disagreed = true;
+            note_mismatch(chunk, block_of(chunk, i));
             continue;
         }
         if (chunk->plan->comparison == COMPARE_DIGESTS) {

@@ -217,7 +217,7 @@ enum verify_progress verify_step(struct verify *verify, const struct verify_sour
     uint64_t block_bytes = (uint64_t)1 << plan->block_shift;
     uint64_t step = max_u64(whole_on_gpu ? SHORT_CHUNK_BYTES : CHUNK_MAX_BYTES, block_bytes);
 
-    if (verify->fold)
+    if (verify_feeds_fold(plan))
         step = min_u64(step, BLOCK_JOBS_MAX_TWICE * block_bytes);
 
     struct chunk *chunk = malloc(sizeof(*chunk) + step / block_bytes * sizeof(struct entry));

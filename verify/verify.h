@@ -44,6 +44,12 @@ static inline unsigned verify_serial_algs(const struct verify_plan *plan)
     return plan->whole_algs & ~verify_folded_algs(plan);
 }
 
+/* Whether it computes values that are folded, now or once they are in the table. */
+static inline bool verify_feeds_fold(const struct verify_plan *plan)
+{
+    return verify_folded_algs(plan) || (plan->block_algs & DIGEST_COMBINING);
+}
+
 /* The file as it is at one step. The caller keeps it from changing until the step returns. */
 struct verify_source {
     /* Without an engine, whose reservation would wait for the batch that a chunk holds back. */

@@ -141,7 +141,7 @@ static void blake3_hash(const struct digest_piece *piece, const uint8_t *state, 
                  piece->is_block ? 0 : BLAKE3_ROOT, out);
 }
 
-struct stream {
+struct blake3_stream {
     struct tree tree;
     uint64_t tree_bytes;
     size_t held_bytes; /* the last group, which may turn out to be the root */
@@ -150,16 +150,16 @@ struct stream {
 
 static void *blake3_create(void)
 {
-    struct stream *stream = malloc(sizeof(*stream));
+    struct blake3_stream *stream = malloc(sizeof(*stream));
 
     if (stream)
-        memset(stream, 0, offsetof(struct stream, held));
+        memset(stream, 0, offsetof(struct blake3_stream, held));
     return stream;
 }
 
 static void blake3_update(void *context, const void *data, size_t length)
 {
-    struct stream *stream = context;
+    struct blake3_stream *stream = context;
 
     for (size_t at = 0, taken; at < length; at += taken) {
         if (stream->held_bytes == GROUP_BYTES) {
@@ -175,7 +175,7 @@ static void blake3_update(void *context, const void *data, size_t length)
 
 static void blake3_add_block(void *context, const uint8_t *value, size_t length)
 {
-    struct stream *stream = context;
+    struct blake3_stream *stream = context;
     uint8_t of_zeros[BLAKE3_VALUE_BYTES];
 
     /* A chunk's value depends on its position, so there is no short cut for a hole. */
@@ -187,7 +187,7 @@ static void blake3_add_block(void *context, const uint8_t *value, size_t length)
 
 static void blake3_peek(const void *context, uint8_t *digest)
 {
-    const struct stream *stream = context;
+    const struct blake3_stream *stream = context;
 
     if (!stream->tree_bytes) {
         hash_group(stream->held, stream->held_bytes, 0, BLAKE3_ROOT, digest);

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/util.h"
+
 #define BLAKE3_INLINE static inline __attribute__((always_inline))
 #define UNROLLED_FOR _Pragma("GCC unroll 16") for
 
@@ -85,7 +87,8 @@ BLAKE3_INLINE void store_values(const blake3_word value[8], size_t count, uint8_
 
             for (int i = 0; BYTE_ORDER != LITTLE_ENDIAN && i < LANES; i++)
                 row[i] = htole32(row[i]);
-            memcpy(out + lane * BLAKE3_VALUE_BYTES + 4 * first, &row, 4 * (LANES < 8 ? LANES : 8));
+            memcpy(out + lane * BLAKE3_VALUE_BYTES + 4 * first, &row,
+                   min_u64(sizeof(row), BLAKE3_VALUE_BYTES));
         }
     }
 }

@@ -117,21 +117,21 @@ static uint64_t crc64nvme_add(uint64_t remainder, const uint8_t *data, size_t le
     return add_by_table(remainder, data + folded, length - folded);
 }
 
-struct stream {
+struct crc_stream {
     const struct crc *crc;
     uint64_t remainder;
     size_t block_bytes;
     uint64_t block_factor; /* that moves a remainder past such a block */
 };
 
-static struct stream stream_of(const struct crc *crc)
+static struct crc_stream stream_of(const struct crc *crc)
 {
-    return (struct stream){.crc = crc, .remainder = ones(crc)};
+    return (struct crc_stream){.crc = crc, .remainder = ones(crc)};
 }
 
 static void *create(const struct crc *crc)
 {
-    struct stream *stream = malloc(sizeof(*stream));
+    struct crc_stream *stream = malloc(sizeof(*stream));
 
     if (stream)
         *stream = stream_of(crc);
@@ -140,14 +140,14 @@ static void *create(const struct crc *crc)
 
 static void update(void *context, const void *data, size_t length)
 {
-    struct stream *stream = context;
+    struct crc_stream *stream = context;
 
     stream->remainder = stream->crc->add(stream->remainder, data, length);
 }
 
 static void peek(const void *context, uint8_t *digest)
 {
-    const struct stream *stream = context;
+    const struct crc_stream *stream = context;
     int bits = stream->crc->bits;
 
     store_le(digest, __builtin_bswap64(~stream->remainder << (64 - bits)), bits / 8);
@@ -156,7 +156,7 @@ static void peek(const void *context, uint8_t *digest)
 /* The CRC of A and then B is A's, moved past B, plus B's. Zeros only move the remainder. */
 static void add_block(void *context, const uint8_t *value, size_t length)
 {
-    struct stream *stream = context;
+    struct crc_stream *stream = context;
     const struct crc *crc = stream->crc;
     uint64_t inversion = value ? ones(crc) : 0;
 
@@ -171,7 +171,7 @@ static void add_block(void *context, const uint8_t *value, size_t length)
 
 static void hash(const struct crc *crc, const struct digest_piece *piece, uint8_t *out)
 {
-    struct stream stream = stream_of(crc);
+    struct crc_stream stream = stream_of(crc);
 
     update(&stream, piece->data, piece->length);
     peek(&stream, out);

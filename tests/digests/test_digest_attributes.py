@@ -3,6 +3,7 @@
 import base64
 import errno
 import os
+import shutil
 
 import pytest
 
@@ -130,12 +131,14 @@ def test_our_own_copy_goes_with_an_edit_although_hash_no_longer_names_it(sandbox
     assert attr(volume.backing / "claimed", "blake3") == right
 
 
-@pytest.mark.parametrize("copy", ["cp -a file copy", "rsync -aX file copy",
-                                  "tar --xattrs -c file | tar --xattrs -x --transform s/file/copy/"])
+@pytest.mark.parametrize("copy", [
+    "cp -a file copy", "rsync -aX file copy",
+    "tar --xattrs -c file | tar --xattrs -x --transform s/file/copy/"])
 def test_a_copy_within_the_mount_keeps_no_old_digest(sandbox, rng, copy):
     volume = sandbox.volume().mount("hash=blake3")
     (volume.mnt / "file").write_bytes(data := rng.randbytes(3 * BLOCK))
-    volume.sh(f"{copy}; printf more >>copy")
+    volume.sh(copy)
+    volume.remount().sh("printf more >>copy")
     volume.unmount()
     assert attr(volume.backing / "copy", "blake3") == checksum("blake3", data + b"more")
 
@@ -145,3 +148,42 @@ def test_the_attribute_is_an_earlier_digest_only_where_hash_names_it(sandbox, se
     (path := sandbox.folder() / "file").write_bytes(b"rotten")
     os.setxattr(path, "user.blake3", checksum("blake3", b"right").encode())
     assert ("corrupt" in sandbox.sumfs("scan", path.parent, "--hash", setting, rc=rc).stdout) == rc
+
+
+def test_a_manifest_pays_no_heed_to_a_users_attribute_of_its_algorithms_name(sandbox):
+    (path := sandbox.folder() / "file").write_bytes(b"123456789")
+    os.setxattr(path, "user.crc32c", b"839206e3")
+    assert sandbox.sumfs("manifest", path.parent, "--hash", "crc32c").stdout == "e3069283  file\n"
+
+
+def test_our_copy_is_an_earlier_digest_whatever_hash_names(sandbox):
+    (path := sandbox.folder() / "file").write_bytes(b"content")
+    sandbox.sumfs("scan", path.parent, "--hash", "blake3")
+    os.removexattr(path, "user.sumfs.record")
+    shutil.rmtree(path.parent / ".sumfs")
+    flip(path, 0)
+    for setting in "sha1", "blake3":
+        assert "corrupt" in sandbox.sumfs("scan", path.parent, "--hash", setting, rc=1).stdout
+    assert attr(path, "blake3") == checksum("blake3", b"content")
+
+
+def test_a_users_digest_of_older_content_raises_no_alarm_after_a_crash(sandbox):
+    volume, own = sandbox.volume(), checksum("sha512", b"old")
+    (volume.backing / "file").write_bytes(b"old")
+    os.setxattr(volume.backing / "file", "user.sha512", own.encode())
+    volume.run("scan", volume.backing, "--hash", "sha512")
+    volume.mount("hash=sha512").sh("printf new >file; sync file")
+    volume.kill()
+    volume.run("scan", volume.backing, "--hash", "sha512")
+    assert attr(volume.mount("hash=sha512").mnt / "file", "sha512") == checksum("sha512", b"new")
+    assert attr(volume.backing / "file", "sha512") == own
+
+
+@pytest.mark.configs("auto", "encrypted")
+def test_a_value_that_is_set_before_the_content_is_kept_unless_it_may_be_secret(sandbox, config):
+    volume = sandbox.volume(config).mount("hash=crc32c")
+    volume.sh(": >file; setfattr -n user.crc32c -v 11223344 file; printf content >>file")
+    assert attr(volume.mnt / "file", "crc32c") == checksum("crc32c", b"content")
+    volume.unmount()
+    shown = run("getfattr", "-d", volume.backing / "file").stdout
+    assert ('user.crc32c="11223344"' in shown) != volume.encrypted

@@ -50,7 +50,8 @@ def test_the_name_of_a_list_tells_its_algorithm(sandbox, tree, name, algorithm):
 
 @pytest.mark.parametrize("algorithm", FORMAT_2_ALGORITHMS)
 def test_a_sidecar_with_only_a_digest(sandbox, tree, algorithm):
-    (listed := tree / f"two.{algorithm}").write_text(checksum(algorithm, (tree / "two").read_bytes()))
+    listed = tree / f"two.{algorithm}"
+    listed.write_text(checksum(algorithm, (tree / "two").read_bytes()))
     assert "1 ok" in sandbox.sumfs("verify", "--manifest", listed).stdout
 
 
@@ -117,3 +118,10 @@ def test_files_outside_any_volume_are_listed_as_they_are_named(sandbox, tree):
     ("manifest", "md5etag"), ("manifest", ":etag"), ("manifest", "crc32"), ("scan", "etag")])
 def test_a_bad_hash_option_is_refused(sandbox, tree, command, value):
     refused(sandbox.sumfs(command, tree, "--hash", value, rc=2), "--hash", value)
+
+
+@pytest.mark.parametrize("program, options", [("sha256sum", ["--hash", "blake3"]), ("b2sum", [])])
+def test_a_short_list_of_another_algorithm_gets_a_hint(sandbox, tree, program, options):
+    (listed := sandbox.folder() / "list").write_text(run(program, "one", cwd=tree).stdout)
+    done = sandbox.sumfs("scan", tree, "--manifest", listed, *options, rc=1)
+    assert "does not name its algorithm" in done.stderr and program in done.stderr

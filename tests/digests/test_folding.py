@@ -163,3 +163,20 @@ def test_after_a_crash_the_digest_is_that_of_what_the_file_holds(sandbox, config
     volume.mount("hash=blake3:crc32c")
     for algorithm in "blake3", "crc32c":
         assert attr(path, algorithm) == checksum(algorithm, path.read_bytes())
+
+
+@pytest.mark.configs("auto")
+def test_a_crc_passes_over_holes_of_any_length(sandbox, config):
+    """One block after another, the larger would outlast the time-out."""
+    volume = sandbox.volume(config).mount("hash=crc32c", "block_size=4K")
+    for name, size in ("small", 64 * MIB + 1), ("huge", 15 * 1024 * GIB):
+        with opened(volume.mnt / name) as fd:
+            os.pwrite(fd, b"middle", 32 * MIB)
+            os.ftruncate(fd, size)
+    volume.remount()
+    data = (bytes(32 * MIB) + b"middle").ljust(64 * MIB + 1, b"\0")
+    assert attr(volume.mnt / "small", "crc32c") == checksum("crc32c", data)
+    # The polynomial is x + 1 times a primitive one, so this many more zeros change no CRC.
+    period = 2**31 - 1
+    os.truncate(volume.mnt / "huge", len(data) + 7000 * period)
+    assert attr(volume.mnt / "huge", "crc32c") == checksum("crc32c", data)

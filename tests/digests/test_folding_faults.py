@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import shutil
 
 import pytest
@@ -11,6 +12,8 @@ from archive import (BACKENDS, EVERYWHERE, Archive, archive_fixture, block_range
 from checksums import COMBINING, FORMAT_2_ALGORITHMS, checksum
 from harness import BLOCK, attr, fails
 from host import MIB, run
+from reader import with_checksum
+from trials import reader_of
 
 
 def with_hash(archive, algorithms, **settings):
@@ -107,3 +110,27 @@ def test_no_file_is_taken_for_moved_on_the_word_of_a_crc32c(archive, rng):
     (archive.top / "one").unlink()
     *lines, _ = archive.run("scrub", archive.top, "--json", rc=1).stdout.splitlines()
     assert [json.loads(line)["status"] for line in lines] == ["missing"]
+
+
+@pytest.mark.parametrize("job", [1, 2, 3, 4])
+def test_a_value_that_is_folded_only_later_is_computed_twice_too(sandbox, rng, job):
+    volume, data = sandbox.volume("fake-gpu"), rng.randbytes(BLOCK)
+    write_tree(volume.backing, {"file": data})
+    volume.run("scan", volume.backing, "--hash", "blake3", "--backend", "cuda",
+               env={"SUMFS_FAKE_SPOIL_JOB": str(job)})
+    volume.mount("hash=blake3").sh("printf x >>file")
+    assert attr(volume.mnt / "file", "blake3") == checksum("blake3", data + b"x")
+
+
+def test_one_wrong_value_and_the_digest_folded_from_it_are_no_damage(sandbox, rng):
+    volume, data = sandbox.volume().mount("hash=blake3"), rng.randbytes(2 * BLOCK)
+    (volume.mnt / "file").write_bytes(data)
+    volume.unmount()
+    record = os.getxattr(volume.backing / "file", "user.sumfs.record")
+    value = bytes.fromhex(reader_of(volume).entries("file")[0][1]["blake3"])
+    os.setxattr(volume.backing / "file", "user.sumfs.record",
+                with_checksum(record[:-8].replace(value, value[::-1])))
+    volume.mount("hash=blake3").sh("printf x >>file")
+    assert attr(volume.mnt / "file", "blake3") != checksum("blake3", data + b"x")
+    assert attr(volume.mnt / "file", "sumfs.verify") == "ok" and "is corrected" in volume.log
+    assert attr(volume.mnt / "file", "blake3") == checksum("blake3", data + b"x")

@@ -5,6 +5,7 @@ import os
 import pytest
 
 import reader
+from checksums import FORMAT_2_ALGORITHMS
 from harness import ALGORITHMS, BLOCK, digest, holds
 from host import GIB, MIB
 from trials import SMALL_BLOCK, SMALL_BLOCKS, plain_and_encrypted, populate, reader_of, write_at
@@ -34,6 +35,18 @@ def test_the_reader_reads_what_the_mount_wrote(sandbox, config, rng):
     volume.damage("f4049", 4048)
     with pytest.raises(reader.Damaged):
         stored.check("f4049")
+
+
+def test_the_values_of_the_newer_algorithms(sandbox, config, rng):
+    volume = sandbox.volume(config).mount(SMALL_BLOCKS, "backend=cpu",
+                                          "hash=" + ":".join(FORMAT_2_ALGORITHMS))
+    populate(volume, {"one": rng.randbytes(1500), "many": rng.randbytes(30 * SMALL_BLOCK + 1)})
+    volume.unmount()
+    stored = reader_of(volume)
+    for name, last in ("one", 0), ("many", 30):
+        assert stored.check(name) == "ok"
+        assert set(stored.record(name).digests) == set(FORMAT_2_ALGORITHMS)
+        assert set(stored.entries(name)[last][1]) == set(FORMAT_2_ALGORITHMS)
 
 
 def test_the_worked_sizes(sandbox, config, rng):

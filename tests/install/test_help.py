@@ -6,10 +6,9 @@ import pytest
 
 from host import BUILD, REPO, run
 
-LONG_OPTION = r"(?<![\w-])--[a-z][a-z-]*"
+LONG_OPTION = r"(?<![\w-])--[a-z][a-z0-9-]*"
 # Accepted so that scripts keep working, but of no use to these commands, and so not offered.
-IGNORED = {"verify": {"--hash"}, "repair": {"--hash"},
-           "forget": {"--backend", "--hash", "--passfile"},
+IGNORED = {"forget": {"--backend", "--hash", "--passfile"},
            "health": {"--passfile"}, "diff": {"--passfile", "--quiet"}, "log": {"--quiet"}}
 COMPLETE = r"""
 . /usr/share/bash-completion/bash_completion
@@ -64,7 +63,7 @@ def mount_options(helps):
 
 def test_help_lists_every_option_in_the_source(helps):
     source = "".join(path.read_text() for path in (REPO / "cli").glob("*.c"))
-    parsed = {f"--{name}" for name in re.findall(r'"([a-z-]+)",\s+\w+_argument\b', source)}
+    parsed = {f"--{name}" for name in re.findall(r'"([a-z0-9-]+)",\s+\w+_argument\b', source)}
     assert parsed - {"--help"} == all_options(helps)
 
 

@@ -4,7 +4,6 @@ It shares no code with sumfs, so the tests that use it prove the manual page. Th
 Argon2 and AES are imported where they are used: plain volumes do not need them.
 """
 
-import hashlib
 import io
 import os
 import struct
@@ -13,13 +12,16 @@ from pathlib import Path
 
 import xxhash
 
+from checksums import blake3_subtree, checksum
+
 RECORD = "user.sumfs.record"
 KEY_NAMES = ("key", "key.copy")
 STORED_PAGE = 4096
 PLAIN_PAGE = 4048
 TABLE_PAYLOAD = 4032
 ENDLESS = 2**64 - 1
-DIGESTS = {0: ("sha1", 20), 1: ("md5", 16), 2: ("sha256", 32), 3: ("xxh3", 8)}
+DIGESTS = {0: ("sha1", 20), 1: ("md5", 16), 2: ("sha256", 32), 3: ("xxh3", 8),
+           4: ("sha512", 64), 5: ("blake3", 32), 6: ("crc32c", 4), 7: ("crc64nvme", 8)}
 COLUMNS_1 = [(0, 20), (1, 16), (2, 32)]
 DIGEST_FIELD, REQUIRED, INTENTS, TABLE_ID, ENTRIES = 0x40, 0x80, 0x81, 0x82, 0x83
 PARITY_LINK = 0x01
@@ -35,8 +37,11 @@ def require(condition, what):
         raise Damaged(what)
 
 
-def hexdigest(alg, data):
-    return xxhash.xxh3_64_hexdigest(data) if alg == "xxh3" else hashlib.new(alg, data).hexdigest()
+def hexdigest(alg, data, position=None):
+    """Of a whole file, or of the block at a position."""
+    if alg == "blake3" and position is not None:
+        return blake3_subtree(data, position).hex()
+    return xxhash.xxh3_64_hexdigest(data) if alg == "xxh3" else checksum(alg, data)
 
 
 def block_check(block):
@@ -357,7 +362,7 @@ class Reader:
                 unknown = True
                 continue
             require(check == block_check(block), f"check of block {number}")
-            require_digests(digests, block, f"block {number}")
+            require_digests(digests, block, f"block {number}", number * record.block_size)
             total += term(number, check)
         require(total % 2**64 == record.sum, "sum")
         require_digests(record.digests, content, "the file")
@@ -368,9 +373,9 @@ def split(data, length):
     return [data[at:at + length] for at in range(0, len(data), length)]
 
 
-def require_digests(digests, data, what):
+def require_digests(digests, data, what, position=None):
     for alg, digest in digests.items():
-        require(hexdigest(alg, data) == digest, f"{alg} of {what}")
+        require(hexdigest(alg, data, position) == digest, f"{alg} of {what}")
 
 
 def read_page(key, file_id, number, page):
