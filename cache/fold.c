@@ -24,7 +24,7 @@ struct table_fold {
 
     uint64_t generation;
     struct blocks left;
-    uint64_t file_csum;
+    uint64_t file_csum, bytes_read;
     struct digest_fold *fold; /* NULL for a file of one block, which is hashed as it is */
     uint8_t *buffer;
     struct digests whole;
@@ -65,6 +65,7 @@ static bool may_hash(struct table_fold *fold, size_t length)
 
 static bool read_block(struct table_fold *fold, uint64_t index, size_t length)
 {
+    fold->bytes_read += length;
     return may_hash(fold, length) &&
            read_blocks(fold->file, one_block(index), fold->buffer, &(uint64_t){0}) == 0;
 }
@@ -149,7 +150,7 @@ static void table_fold_end(struct table_fold *fold, bool begun)
     free(fold->buffer);
 }
 
-void fold_on_request(struct file *file, unsigned algs, bool stores, const struct cancel *cancel)
+uint64_t fold_on_request(struct file *file, unsigned algs, bool stores, const struct cancel *cancel)
 {
     const struct file_state *state = file->state;
     struct table_fold fold = {file, algs, stores, .may_hash_bytes = UINT64_MAX};
@@ -166,6 +167,7 @@ void fold_on_request(struct file *file, unsigned algs, bool stores, const struct
     pthread_rwlock_wrlock(&file->lock);
     table_fold_end(&fold, begun);
     pthread_rwlock_unlock(&file->lock);
+    return fold.bytes_read;
 }
 
 void fold_if_quick(struct file *file)

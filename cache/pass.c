@@ -81,8 +81,8 @@ int pass_begin(struct pass **out, struct file *file, const struct pass_request *
     *pass = (struct pass){
         .file = file, .request = *request, .rules = rules, .cancel = cancel, .direct.fd = -1};
     if ((request->algs & DIGEST_COMBINING) && (rules->looks_up || rules->scans) &&
-        !rules->ignores_record)
-        fold_on_request(file, request->algs, pass_stores(pass), cancel);
+        !rules->ignores_record && !request->reads_disk)
+        pass->fold_bytes_read = fold_on_request(file, request->algs, pass_stores(pass), cancel);
 
     int error = prepare(pass);
     if (error)
@@ -225,6 +225,7 @@ static int finish(struct pass *pass, struct pass_result *result)
         error = *status == STATUS_OK ? pass_judge_parity(pass) : pass_try_healing(pass);
     pass->result.has_parity = *status == STATUS_OK && pass->file->cache->parity_percent &&
                               (pass->rules->verifies || pass->rules->protects);
+    pass->result.bytes_read += pass->fold_bytes_read;
     *result = pass->result;
     free_pass(pass);
     return error;

@@ -39,6 +39,7 @@ struct pass {
     struct verify_plan plan;
     struct range part; /* of the file that it reads, in whole blocks; mostly EVERYTHING */
     uint64_t began_ns;
+    uint64_t fold_bytes_read;
     atomic_uint_fast64_t paced_bytes;
     struct verify *verify;       /* NULL if the answer was at hand */
     struct parity_build *parity; /* NULL if it builds none */

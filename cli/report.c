@@ -38,7 +38,7 @@ static const char *action_key_of(const struct plan *plan)
 static const char *const claim_texts[CLAIM_SOURCES] = {
     [CLAIM_EVIDENCE] = "the manifest, tag or catalogue that it was once scanned with",
     [CLAIM_SHATAG] = "its cshatag tag",
-    [CLAIM_DIGEST_XATTR] = "the digest in its attributes, such as user.sha1",
+    [CLAIM_DIGEST_XATTR] = "the digest in an attribute of its own, such as user.sha1 or user.blake3",
     [CLAIM_CATALOG] = "its digest in the catalogue",
 };
 
@@ -144,7 +144,7 @@ static void explain(const struct plan *plan, const char *path, const struct file
         log_warning("%s was changed outside the mount; its present content is listed", path);
     else if (plan->task == TASK_LIST && status_is_damage(result->status))
         log_error("%s is %s; %s", path, status_name(result->status),
-                  listing_has_value(plan, result) ? "its stored digest is listed"
+                  listing_has_value(plan, result) ? "only its stored digest is listed"
                                                   : "it is left out");
 }
 

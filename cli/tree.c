@@ -37,8 +37,11 @@ static int load_manifest(struct tree_options *options, struct manifest_index **l
         set_own_file(plan, stream);
     if (fstat(fileno(stream), &st) == 0 && S_ISREG(st.st_mode))
         plan->list_mtime = st.st_mtime;
+
+    /* So that a volume reads the list that it has printed. */
+    int own = plan->algs ? -1 : config_source_first_alg(plan->path_count ? plan->paths[0] : ".");
     error = manifest_index_load(list, stream, piped ? NULL : options->manifest,
-                                plan->path_count ? plan->paths[0] : NULL, plan->algs);
+                                plan->path_count ? plan->paths[0] : NULL, own < 0 ? plan->algs : DIGEST_BIT(own));
     plan->list = *list;
     if (!piped)
         fclose(stream);
@@ -80,12 +83,9 @@ static void judge_list(const struct tree_options *options, struct totals *totals
             options->manifest, totals->list_differed);
     else if (totals->list_differed && !totals->list_matched &&
              manifest_index_is_doubtful(plan->list))
-        log_warning(
-            "%s: no file matches, and the list does not name its algorithm. One of sha256sum "
-            "is taken for BLAKE3 with --hash blake3, and one of b2sum for SHA-512. If that has "
-            "happened in a scan, check the files with that program, and run `sumfs accept` "
-            "on those that pass",
-            options->manifest);
+        log_warning("%s: no file matches, and the list does not name its algorithm. If sha256sum made "
+                    "it, use --hash sha256; sumfs cannot check one of b2sum. After a scan with the "
+                    "wrong algorithm, run `sumfs accept` on the files that are good", options->manifest);
     if (!totals->compared && !totals->errors && !totals_show_damage(totals) &&
         !interrupt_signal()) {
         log_error("%s: no listed file was verified", options->manifest);

@@ -20,7 +20,7 @@
 #define MAX_QUEUE_DEPTH 64
 
 #define HASH_USAGE "--hash takes %s, joined by colons%s"
-#define ETAG_USAGE ", and last etag or etag:SIZE"
+#define ETAG_USAGE ", and last etag, or with a size etag:5M"
 
 #define FOR(task) (1U << (task))
 #define FOR_ALL (~0U)

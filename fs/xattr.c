@@ -61,6 +61,8 @@ void xattr_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t capacity)
     if (length == 0) {
         if (virtual_xattr_owns(fs_of(req), name))
             length = virtual_xattr_get(req, &target, name, value, capacity);
+        else if (digest_xattr_is_marked(target.inode, name))
+            length = -ENODATA; /* from when hash named it, and perhaps out of date */
         else if (is_unguarded(name))
             length = get_as_caller(req, &target, name, value, capacity);
         else
@@ -82,7 +84,7 @@ static int list_names(fuse_req_t req, const struct target *target, char *names)
         const char *name = names + at;
 
         bytes = (int)strlen(name) + 1;
-        if (virtual_xattr_owns(fs_of(req), name) ||
+        if (virtual_xattr_owns(fs_of(req), name) || digest_xattr_is_marked(target->inode, name) ||
             (starts_with(name, "trusted.") && !caller_is_root(req)))
             continue;
         memmove(names + kept, name, (size_t)bytes);

@@ -162,6 +162,9 @@ block. So all cores or the GPU can scan one file, and where *hash* names the
 algorithm, a write anywhere costs only the blocks that it touches. BLAKE3 must
 still hash a hole, though it does not read it.
 
+To change a volume's algorithm, set *hash* with *config*, and run *scan*, which gives the
+files that are already recorded the new digest too.
+
 # ATTRIBUTES
 
 Digests are lowercase hex with no newline, and cover every write that returned
@@ -223,9 +226,12 @@ copying tools do that blindly. On a plain volume the backing file carries
 where *hash* does not name their algorithm. Where it does, the mount shows the
 digest instead. A value of your own stays on the backing file all the same, and
 shows again when *hash* no longer names it. That holds for one that you set
-meanwhile too, unless it is the file's digest, which is taken for a copy. On an
-encrypted volume so is any digest that is set on an empty file, as by *tar*, since
-it would be stored in the clear.
+meanwhile too, unless it is the file's digest, which is taken for a copy.
+
+An ordinary attribute is not encrypted, and does not follow edits. So where you copy
+with attributes from a mount that has *hash=blake3*, name that algorithm on the other
+side too. An encrypted mount then also drops a digest that is set on a file while it
+is empty, as *tar* does.
 
 # TREE COMMANDS
 
@@ -291,9 +297,11 @@ the exit code, except that of *forget*.
 
 	Given a file, or several paths, it prints names as they were given. With several
 	algorithms it prints a BSD line for each, such as *SHA1 (*_NAME_*) =* _DIGEST_.
+	For a file that it finds damaged, it prints only stored digests, and exits 1. It
+	does not look for damage, so *ok* in its JSON is no verdict.
 	*--hash etag* or *etag:*_SIZE_ prints ETags, as under *ATTRIBUTES*; after other
 	algorithms it comes last, as in *crc64nvme:etag:16M*. A damaged file has no ETag,
-	and *--manifest* does not read lists of them.
+	and *--manifest* cannot check one of several parts.
 
 *repair*
 	Verifies _PATH_, and heals damaged blocks from parity. Only data that matches
@@ -498,8 +506,8 @@ parity, give *scan* an *--exclude* while the filesystem is away.
 
 *--hash* _ALG_[*:*_ALG_...]
 	The digests that *scrub*, *scan* and *accept* record, or that *manifest* prints. The
-	default is the volume's *hash*, or for *manifest* the first of them, or outside a
-	volume *sha1*. In a mount, recording uses the mount's. With *--manifest* it also
+	default is the volume's *hash*, or for *manifest* the first of them, from the first
+	path; outside a volume it is *sha1*. In a mount, recording uses the mount's. With *--manifest* it also
 	tells the algorithm of lines that name none; see *Which algorithm*. Otherwise
 	the other commands ignore it, and use whatever is stored.
 
@@ -868,9 +876,9 @@ Nothing is checked, and the reason is given, if a list:
 ## Which algorithm
 
 A GNU line does not name its algorithm, so the digest's length decides. 64 hex digits
-are SHA-256, 128 are SHA-512, and 8 or 16 cannot be read, unless the list's file name
-or else *--hash* names an algorithm of that length. Such names are _B3SUMS_, _disk.b3_
-and _sums-crc32c.txt_. The volume's *hash* has no say. A list that is named for
+are SHA-256, 128 are SHA-512, and 8 or 16 cannot be read, unless an algorithm of that length
+is named by the list's file name, or else by *--hash*, or without that option first in
+the volume's *hash*. Such file names are _B3SUMS_, _disk.b3_ and _sums-crc32c.txt_. A list that is named for
 BLAKE2, as _B2SUMS_ is, is refused.
 
 If ten or more files of such a list are compared and all differ, a warning says that

@@ -66,7 +66,7 @@ static void set_untagged(struct entry_parser *parser, const char *hex, size_t di
     const char *likely = digits == 56   ? " (SHA-224?)"
                          : digits == 96 ? " (SHA-384?)"
                          : is_blake2    ? " (BLAKE2?)"
-                         : fitting      ? " (a CRC, which --hash must name?)"
+                         : fitting      ? " (for a CRC, add --hash crc32c or crc64nvme)"
                                         : "";
 
     parser->line->untagged = true;

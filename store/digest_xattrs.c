@@ -181,6 +181,13 @@ void digest_xattr_give_up(struct inode inode, const char *name, const char *earl
     }
 }
 
+bool digest_xattr_is_marked(struct inode inode, const char *name)
+{
+    int alg = digest_xattr_alg(name);
+
+    return alg >= 0 && !is_reserved(alg) && look_up(inode, alg).is == COPY_OURS;
+}
+
 int digest_xattr_alg(const char *name)
 {
     size_t prefix_bytes = strlen(COPY_PREFIX);

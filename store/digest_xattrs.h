@@ -40,6 +40,9 @@ int digest_xattrs_forget(struct inode inode);
 void digest_xattr_give_up(struct inode inode, const char *name, const char *early_value,
                           size_t length);
 
+/* Whether this attribute is a copy of ours under a name that is not reserved. fd may be O_PATH. */
+bool digest_xattr_is_marked(struct inode inode, const char *name);
+
 /* The algorithm of an attribute with this name, or a negative number. */
 int digest_xattr_alg(const char *name);
 

@@ -119,6 +119,9 @@ def test_our_own_copy_goes_with_an_edit_although_hash_no_longer_names_it(sandbox
         (volume.mnt / name).write_bytes(b"content")
     right = checksum("blake3", b"content")
     volume.remount("hash=sha1")
+    assert os.listxattr(volume.mnt / "forgotten") == ["user.sha1"]
+    with fails(errno.ENODATA):
+        attr(volume.mnt / "forgotten", "blake3")
     os.setxattr(volume.mnt / "claimed", "user.blake3", right.encode())
     for name in "edited", "claimed":
         with open(volume.mnt / name, "ab") as file:

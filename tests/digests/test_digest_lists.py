@@ -61,7 +61,7 @@ def test_the_name_outranks_what_a_scan_is_asked_to_record(sandbox, tree):
 
 
 @pytest.mark.parametrize("name, program, cause", [
-    ("B2SUMS", ["b2sum"], "BLAKE2"), ("list", ["rhash", "--crc32c"], "--hash must name")])
+    ("B2SUMS", ["b2sum"], "BLAKE2"), ("list", ["rhash", "--crc32c"], "--hash crc32c")])
 def test_what_would_be_a_guess_is_refused(sandbox, tree, name, program, cause):
     (listed := sandbox.folder() / name).write_text(run(*program, "one", cwd=tree).stdout)
     assert cause in sandbox.sumfs("verify", tree, "--manifest", listed, rc=2).stderr
@@ -125,3 +125,20 @@ def test_a_short_list_of_another_algorithm_gets_a_hint(sandbox, tree, program, o
     (listed := sandbox.folder() / "list").write_text(run(program, "one", cwd=tree).stdout)
     done = sandbox.sumfs("scan", tree, "--manifest", listed, *options, rc=1)
     assert "does not name its algorithm" in done.stderr and program in done.stderr
+
+
+@pytest.mark.parametrize("algorithm", FORMAT_2_ALGORITHMS)
+def test_a_volume_changes_its_algorithm_and_reads_its_own_list(sandbox, tree, algorithm):
+    sandbox.sumfs("scan", tree)
+    sandbox.sumfs("config", tree, f"hash={algorithm}")
+    summary = json.loads(sandbox.sumfs("scan", tree, "--json").stdout)["summary"]
+    assert (summary["not_read"], summary["bytes_read"]) == (0, 100 + 2 * BLOCK)
+    (listed := sandbox.folder() / "list").write_text(sandbox.sumfs("manifest", tree).stdout)
+    assert checksum(algorithm, (tree / "two").read_bytes()) in listed.read_text()
+    assert "2 ok" in sandbox.sumfs("verify", tree, "--manifest", listed).stdout
+
+
+def test_a_line_with_an_etag_is_named_for_what_it_is(sandbox, tree):
+    listed = sandbox.folder() / "list"
+    listed.write_text(sandbox.sumfs("manifest", tree, "--hash", "etag:64K").stdout)
+    assert "line 2: the ETag" in sandbox.sumfs("verify", tree, "--manifest", listed, rc=3).stderr
