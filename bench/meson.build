@@ -5,4 +5,5 @@ if have_cuda
   executable('kernels', 'kernels.c', dependencies: measure_dep)
   executable('erasure', 'erasure.c', dependencies: measure_dep)
   executable('batcher', 'batcher.c', dependencies: [measure_dep, batch_dep])
+  executable('sort', 'sort.c', dependencies: [device_dep, batch_dep])
 endif

@@ -46,3 +46,8 @@ def kernels(rig: Rig) -> Iterator[Row]:
 def batcher(rig: Rig) -> Iterator[Row]:
     yield Row("Batcher from pinned memory, SHA-1 and MD5", "GB/s", rate(rig, "batcher", "batcher:"),
               0.9, peer=PINNED_COPY, peer_figure=pinned_copy(rig))
+
+
+def sort(rig: Rig) -> Iterator[Row]:
+    yield Row("Sorting 2²⁷ checksums, with copies and checks", "GB/s", rate(rig, "sort", "GPU:"), 5,
+              peer="all cores", peer_figure=rate(rig, "sort", "all cores:"))

@@ -9,7 +9,8 @@
 
 /* No lock. Folds those of algs that it can, and does not hold up readers. Returns the bytes of
  * content that it has read, through the page cache, for blocks that lacked their values. */
-uint64_t fold_on_request(struct file *file, unsigned algs, bool stores, const struct cancel *cancel);
+uint64_t fold_on_request(struct file *file, unsigned algs, bool stores,
+                         const struct cancel *cancel);
 
 /* Exclusive. Folds the cache's algorithms, unless much is still to be hashed. */
 void fold_if_quick(struct file *file);

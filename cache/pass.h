@@ -80,6 +80,8 @@ struct pass_result {
     struct digests digests;
     bool has_parity; /* it was seen to be current */
     uint64_t size;
+    uint64_t file_csum;    /* at this block size, */
+    unsigned block_shift;  /* which is 0 if it is not known */
     uint64_t bytes_left;   /* after the part that was asked for */
     struct timespec mtime; /* when the reading began */
     uint64_t bytes_read;

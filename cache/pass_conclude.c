@@ -212,6 +212,14 @@ static int conclude_sound_blocks(struct pass *pass, const struct verify_result *
         digests_copy(&result->digests, &whole->whole, computed);
     result->algs |= computed;
 
+    struct findings findings = findings_of(pass, whole);
+    /* A comparison by strong digests adds up no csums. */
+    if (findings.known &&
+        (pass->plan.comparison != COMPARE_DIGESTS || state_is_complete(file->state))) {
+        result->file_csum = findings.id.file_csum;
+        result->block_shift = pass->plan.block_shift;
+    }
+
     /* Nothing is called damaged on the word of the GPU, or of a digest that it may have made. */
     unsigned differing = compare_with_earlier(pass, whole);
     if (!pass->on_cpu && (wrong || (differing & ~(whole && !whole->used_gpu ? computed : 0))))

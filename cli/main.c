@@ -37,6 +37,7 @@ static const struct {
     {&command_manifest, true, NULL},
     {&command_accept, true, NULL},
     {&command_forget, true, NULL},
+    {&command_dupes, false, "Free space"},
     {&command_init, true, "Encrypt"},
     {&command_passwd, true, NULL},
 };

@@ -38,7 +38,8 @@ static const char *action_key_of(const struct plan *plan)
 static const char *const claim_texts[CLAIM_SOURCES] = {
     [CLAIM_EVIDENCE] = "the manifest, tag or catalogue that it was once scanned with",
     [CLAIM_SHATAG] = "its cshatag tag",
-    [CLAIM_DIGEST_XATTR] = "the digest in an attribute of its own, such as user.sha1 or user.blake3",
+    [CLAIM_DIGEST_XATTR] =
+        "the digest in an attribute of its own, such as user.sha1 or user.blake3",
     [CLAIM_CATALOG] = "its digest in the catalogue",
 };
 
@@ -92,7 +93,7 @@ static void print_text(struct report *report, const char *path, const struct fil
 
     if (plan->task == TASK_LIST)
         report->failed |= !listing_print(report->options, path, result, report->terminal);
-    if (result->error || plan->task == TASK_LIST)
+    if (result->error || plan->task == TASK_LIST || plan->task == TASK_DUPES)
         return;
     if (result->damage)
         damage_format(&damage, result->damage);
@@ -142,7 +143,8 @@ static void explain(const struct plan *plan, const char *path, const struct file
                   path);
     else if (plan->task == TASK_LIST && result->status == STATUS_CHANGED)
         log_warning("%s was changed outside the mount; its present content is listed", path);
-    else if (plan->task == TASK_LIST && status_is_damage(result->status))
+    else if ((plan->task == TASK_LIST || plan->task == TASK_DUPES) &&
+             status_is_damage(result->status))
         log_error("%s is %s; %s", path, status_name(result->status),
                   listing_has_value(plan, result) ? "only its stored digest is listed"
                                                   : "it is left out");
@@ -154,7 +156,7 @@ static void explain_skip(const struct plan *plan, const char *path, enum skip_re
     bool routine = reason == SKIP_VANISHED || reason == SKIP_OWN_FILE;
 
     /* Nobody expects `sumfs manifest . >SUMS` to list SUMS. */
-    if (reason != SKIP_OWN_FILE || plan->task != TASK_LIST)
+    if (reason != SKIP_OWN_FILE || (plan->task != TASK_LIST && plan->task != TASK_DUPES))
         log_line(routine ? LOG_NOTICE : LOG_WARNING, "skipped %s: %s", path,
                  reason_of_skip(reason));
 }

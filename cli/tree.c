@@ -8,7 +8,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "cli/config_source.h"
-#include "cli/report.h"
+#include "cli/dupes_report.h"
 #include "scrub/interrupt.h"
 
 static void set_own_file(struct plan *plan, FILE *stream)
@@ -41,7 +41,8 @@ static int load_manifest(struct tree_options *options, struct manifest_index **l
     /* So that a volume reads the list that it has printed. */
     int own = plan->algs ? -1 : config_source_first_alg(plan->path_count ? plan->paths[0] : ".");
     error = manifest_index_load(list, stream, piped ? NULL : options->manifest,
-                                plan->path_count ? plan->paths[0] : NULL, own < 0 ? plan->algs : DIGEST_BIT(own));
+                                plan->path_count ? plan->paths[0] : NULL,
+                                own < 0 ? plan->algs : DIGEST_BIT(own));
     plan->list = *list;
     if (!piped)
         fclose(stream);
@@ -83,9 +84,11 @@ static void judge_list(const struct tree_options *options, struct totals *totals
             options->manifest, totals->list_differed);
     else if (totals->list_differed && !totals->list_matched &&
              manifest_index_is_doubtful(plan->list))
-        log_warning("%s: no file matches, and the list does not name its algorithm. If sha256sum made "
-                    "it, use --hash sha256; sumfs cannot check one of b2sum. After a scan with the "
-                    "wrong algorithm, run `sumfs accept` on the files that are good", options->manifest);
+        log_warning(
+            "%s: no file matches, and the list does not name its algorithm. If sha256sum made "
+            "it, use --hash sha256; sumfs cannot check one of b2sum. After a scan with the "
+            "wrong algorithm, run `sumfs accept` on the files that are good",
+            options->manifest);
     if (!totals->compared && !totals->errors && !totals_show_damage(totals) &&
         !interrupt_signal()) {
         log_error("%s: no listed file was verified", options->manifest);
@@ -111,7 +114,9 @@ static int run(struct tree_options *options)
 
     plan.report = report_result;
     plan.context = &report;
-    if (plan.task == TASK_LIST)
+    plan.dupes.report_group = dupes_report_group;
+    plan.dupes.report_sharing = dupes_report_sharing;
+    if (plan.task == TASK_LIST || plan.task == TASK_DUPES)
         set_own_file(&plan, stdout);
     else
         setvbuf(stdout, NULL, _IOLBF, 0); /* a log shows damage hours before the scrub ends */
@@ -133,7 +138,7 @@ static int run(struct tree_options *options)
         judge_list(options, &totals);
 
     int exit_code = exit_code_of(&plan, &totals);
-    report_summary(&report, &totals, exit_code);
+    (plan.task == TASK_DUPES ? dupes_report_summary : report_summary)(&report, &totals, exit_code);
     return exit_code;
 }
 

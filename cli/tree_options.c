@@ -30,6 +30,7 @@
 enum {
     OPTION_BACKEND = 256,
     OPTION_BASE64,
+    OPTION_BLOCKS,
     OPTION_BYTES,
     OPTION_CACHED,
     OPTION_CHANGED,
@@ -44,11 +45,14 @@ enum {
     OPTION_KNOWN_BAD,
     OPTION_LIMIT,
     OPTION_MANIFEST,
+    OPTION_MEMORY,
+    OPTION_MIN_SIZE,
     OPTION_MISSING,
     OPTION_NO_HEAL,
     OPTION_OLDER_THAN,
     OPTION_PASSFILE,
     OPTION_QUICK,
+    OPTION_REFLINK,
     OPTION_STATUS,
     OPTION_STRICT,
     OPTION_TIME,
@@ -60,15 +64,16 @@ static const struct {
 } known[] = {
     {{"backend", required_argument, NULL, OPTION_BACKEND}, FOR_ALL},
     {{"base64", no_argument, NULL, OPTION_BASE64}, FOR(TASK_LIST)},
+    {{"blocks", no_argument, NULL, OPTION_BLOCKS}, FOR(TASK_DUPES)},
     {{"bytes", required_argument, NULL, OPTION_BYTES}, FOR(TASK_SCRUB)},
     {{"cached", no_argument, NULL, OPTION_CACHED}, FOR(TASK_SCAN) | FOR(TASK_VERIFY)},
     {{"changed", no_argument, NULL, OPTION_CHANGED}, FOR(TASK_SCAN)},
     {{"cross-mounts", no_argument, NULL, OPTION_CROSS_MOUNTS}, FOR_ALL},
-    {{"dry-run", no_argument, NULL, OPTION_DRY_RUN}, FOR(TASK_REPAIR)},
+    {{"dry-run", no_argument, NULL, OPTION_DRY_RUN}, FOR(TASK_REPAIR) | FOR(TASK_DUPES)},
     {{"exclude", required_argument, NULL, OPTION_EXCLUDE}, FOR_CHOOSERS},
     {{"files-from", required_argument, NULL, OPTION_FILES_FROM}, FOR_CHOOSERS & ~FOR(TASK_SCRUB)},
     {{"from", required_argument, NULL, OPTION_FROM}, FOR(TASK_REPAIR)},
-    {{"hash", required_argument, NULL, OPTION_HASH}, FOR_ALL},
+    {{"hash", required_argument, NULL, OPTION_HASH}, ~FOR(TASK_DUPES)},
     {{"help", no_argument, NULL, 'h'}, FOR_ALL},
     {{"ignore-missing", no_argument, NULL, OPTION_IGNORE_MISSING}, FOR_LIST_READERS},
     {{"jobs", required_argument, NULL, 'j'}, FOR_ALL},
@@ -76,12 +81,15 @@ static const struct {
     {{"known-bad", no_argument, NULL, OPTION_KNOWN_BAD}, FOR(TASK_SCRUB)},
     {{"limit", required_argument, NULL, OPTION_LIMIT}, FOR(TASK_SCRUB)},
     {{"manifest", required_argument, NULL, OPTION_MANIFEST}, FOR_LIST_READERS},
+    {{"memory", required_argument, NULL, OPTION_MEMORY}, FOR(TASK_DUPES)},
+    {{"min-size", required_argument, NULL, OPTION_MIN_SIZE}, FOR(TASK_DUPES)},
     {{"missing", no_argument, NULL, OPTION_MISSING}, FOR(TASK_REPAIR)},
     {{"no-heal", no_argument, NULL, OPTION_NO_HEAL}, FOR(TASK_SCRUB)},
     {{"older-than", required_argument, NULL, OPTION_OLDER_THAN}, FOR(TASK_SCRUB)},
     {{"passfile", required_argument, NULL, OPTION_PASSFILE}, FOR_ALL},
     {{"quick", no_argument, NULL, OPTION_QUICK}, FOR(TASK_VERIFY)},
     {{"quiet", no_argument, NULL, 'q'}, FOR_ALL},
+    {{"reflink", no_argument, NULL, OPTION_REFLINK}, FOR(TASK_DUPES)},
     {{"status", no_argument, NULL, OPTION_STATUS}, FOR_LIST_READERS},
     {{"strict", no_argument, NULL, OPTION_STRICT}, FOR_LIST_READERS},
     {{"time", required_argument, NULL, OPTION_TIME}, FOR(TASK_SCRUB)},
@@ -101,7 +109,7 @@ static void choose_threads(struct tree_options *options)
 {
     struct plan *plan = &options->plan;
     bool checks = plan->task == TASK_VERIFY || plan->task == TASK_REPAIR ||
-                  plan->task == TASK_SCRUB || options->manifest;
+                  plan->task == TASK_SCRUB || plan->task == TASK_DUPES || options->manifest;
 
     plan->threads = count_cores();
 
@@ -195,6 +203,13 @@ static const char *take_option(struct tree_options *options, int option, char *v
         return text_size(value, &plan->bounds.bytes_per_second) && plan->bounds.bytes_per_second
                    ? NULL
                    : "--limit takes bytes a second, such as 50M";
+    case OPTION_MEMORY:
+        return text_size(value, &plan->dupes.memory_bytes) && plan->dupes.memory_bytes >= KIB
+                   ? NULL
+                   : "--memory takes a size of 1K or more, such as 2G";
+    case OPTION_MIN_SIZE:
+        return text_size(value, &plan->dupes.min_bytes) ? NULL
+                                                        : "--min-size takes a size such as 1M";
     case OPTION_OLDER_THAN:
         return cli_parse_duration(value, &plan->bounds.older_than_ns)
                    ? NULL
@@ -216,6 +231,8 @@ static const char *take_option(struct tree_options *options, int option, char *v
         plan->restores |= option == OPTION_MISSING;
         plan->no_heal |= option == OPTION_NO_HEAL;
         plan->quick |= option == OPTION_QUICK;
+        plan->dupes.blocks |= option == OPTION_BLOCKS;
+        plan->dupes.reflink |= option == OPTION_REFLINK;
         options->base64 |= option == OPTION_BASE64;
         options->json |= option == OPTION_JSON;
         options->quiet |= option == 'q' || option == OPTION_STATUS;
@@ -244,6 +261,10 @@ static const char *check(const struct tree_options *options)
         return "--manifest and --files-from cannot both read standard input";
     if (plan->restores && (!plan->copy || plan->ignore_missing || plan->files_from))
         return "--missing needs --from, and goes with neither --ignore-missing nor --files-from";
+    if (task == TASK_DUPES && plan->dry_run && !plan->dupes.reflink)
+        return "--dry-run needs --reflink, since nothing else changes anything";
+    if (plan->dupes.memory_bytes && !plan->dupes.blocks)
+        return "--memory needs --blocks";
     if (task == TASK_SCRUB)
         return plan->path_count == 1 ? NULL : "exactly one path is needed";
     if (task == TASK_COMPARE)

@@ -103,6 +103,16 @@ int control_pass(int fd, control_ioctl_fn *call, const struct pass_request *requ
     return error ? error : reply_error(wire_decode_pass_result(&wire, result));
 }
 
+int control_get_csums(int fd, control_ioctl_fn *call, uint64_t from, struct block_csums *csums)
+{
+    struct wire_csums wire;
+
+    wire_encode_csums_query(&wire, from);
+
+    int error = call(fd, CONTROL_CSUMS, &wire);
+    return error ? error : reply_error(wire_decode_csums(&wire, csums));
+}
+
 int control_repair_begin(int fd, control_ioctl_fn *call, const struct repair_request *request)
 {
     struct wire_repair_begin wire;

@@ -38,6 +38,9 @@ typedef int control_ioctl_fn(int fd, unsigned long request, void *argument);
 int control_pass(int fd, control_ioctl_fn *call, const struct pass_request *request,
                  struct pass_result *result);
 
+/* As csums_get. */
+int control_get_csums(int fd, control_ioctl_fn *call, uint64_t from, struct block_csums *csums);
+
 /* As the calls of cache/repair.h, for the file's owner and root, and a dry run for any reader. The
  * end cannot be interrupted. */
 int control_repair_begin(int fd, control_ioctl_fn *call, const struct repair_request *request);

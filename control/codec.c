@@ -232,6 +232,8 @@ void wire_encode_pass_result(struct wire_pass *wire, const struct pass_result *r
                    .bytes_left = result->bytes_left,
                    .mtime_seconds = result->mtime.tv_sec,
                    .mtime_nanoseconds = result->mtime.tv_nsec,
+                   .file_csum = result->file_csum,
+                   .block_shift = result->block_shift,
                    .damage_count = damage->count},
     };
     encode_digests(&wire->result.digests, &result->digests, result->algs);
@@ -266,7 +268,8 @@ int wire_decode_pass_result(const struct wire_pass *wire, struct pass_result *re
         return error;
     if (from->status >= ARRAY_LENGTH(statuses) ||
         from->contradicts >= ARRAY_LENGTH(claim_sources) || (from->flags & ~WIRE_RESULT_FLAGS) ||
-        from->bytes_left > from->size || !io_is_zero(&wire->request, sizeof(wire->request)) ||
+        from->bytes_left > from->size || from->block_shift > BLOCK_MAX_SHIFT ||
+        !io_is_zero(&wire->request, sizeof(wire->request)) ||
         !io_is_zero(&wire->bounds, sizeof(wire->bounds)))
         return -EINVAL;
     *result = (struct pass_result){
@@ -284,9 +287,56 @@ int wire_decode_pass_result(const struct wire_pass *wire, struct pass_result *re
         .bytes_read = from->bytes_read,
         .bytes_left = from->bytes_left,
         .mtime = {from->mtime_seconds, from->mtime_nanoseconds},
+        .file_csum = from->file_csum,
+        .block_shift = (unsigned)from->block_shift,
     };
     error = decode_digests(&from->digests, &result->digests);
     return error ? error : decode_damage(from, &result->damage);
+}
+
+_Static_assert(CSUMS_MAX_BLOCKS == WIRE_CSUMS, "a run of csums fits");
+
+void wire_encode_csums_query(struct wire_csums *wire, uint64_t from)
+{
+    *wire = (struct wire_csums){.header.version = CONTROL_VERSION, .first = from};
+}
+
+int wire_decode_csums_query(const struct wire_csums *wire, uint64_t *from)
+{
+    int error = check_header(&wire->header);
+
+    *from = wire->first;
+    if (!error && (wire->count || wire->block_shift || wire->bytes_read ||
+                   !io_is_zero(wire->at, sizeof(wire->at))))
+        error = -EINVAL;
+    return error;
+}
+
+void wire_encode_csums(struct wire_csums *wire, const struct block_csums *csums)
+{
+    *wire = (struct wire_csums){.header.version = CONTROL_VERSION,
+                                .first = csums->first,
+                                .count = csums->count,
+                                .block_shift = csums->block_shift,
+                                .bytes_read = csums->bytes_read};
+    memcpy(wire->at, csums->at, csums->count * sizeof(*wire->at));
+}
+
+int wire_decode_csums(const struct wire_csums *wire, struct block_csums *csums)
+{
+    int error = check_header(&wire->header);
+
+    if (error)
+        return error;
+    if (wire->count > WIRE_CSUMS || wire->block_shift < BLOCK_MIN_SHIFT ||
+        wire->block_shift > BLOCK_MAX_SHIFT ||
+        wire->first > (uint64_t)INT64_MAX >> (wire->block_shift - 1) ||
+        !io_is_zero(wire->at + wire->count, (WIRE_CSUMS - wire->count) * sizeof(*wire->at)))
+        return -EINVAL;
+    *csums = (struct block_csums){wire->first, wire->count, wire->block_shift,
+                                  .bytes_read = wire->bytes_read};
+    memcpy(csums->at, wire->at, sizeof(wire->at));
+    return 0;
 }
 
 void wire_encode_repair_begin(struct wire_repair_begin *wire, const struct repair_request *request)

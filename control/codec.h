@@ -10,6 +10,7 @@
 
 #include <limits.h>
 
+#include "cache/csums.h"
 #include "cache/pass.h"
 #include "cache/repair.h"
 #include "control/protocol.h"
@@ -37,6 +38,11 @@ int wire_decode_pass_request(const struct wire_pass *wire, struct pass_request *
 
 void wire_encode_pass_result(struct wire_pass *wire, const struct pass_result *result);
 int wire_decode_pass_result(const struct wire_pass *wire, struct pass_result *result);
+
+void wire_encode_csums_query(struct wire_csums *wire, uint64_t from);
+int wire_decode_csums_query(const struct wire_csums *wire, uint64_t *from);
+void wire_encode_csums(struct wire_csums *wire, const struct block_csums *csums);
+int wire_decode_csums(const struct wire_csums *wire, struct block_csums *csums);
 
 void wire_encode_repair_begin(struct wire_repair_begin *wire, const struct repair_request *request);
 int wire_decode_repair_begin(const struct wire_repair_begin *wire, struct repair_request *request);

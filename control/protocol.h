@@ -137,6 +137,7 @@ struct wire_pass_result {
     struct wire_range damage[WIRE_RANGES]; /* in rising order */
     uint64_t bytes_left;
     int64_t mtime_seconds, mtime_nanoseconds;
+    uint64_t file_csum, block_shift;
 };
 
 /* As struct pass_bounds. Both ends have the same monotonic clock. */
@@ -241,6 +242,17 @@ struct wire_catalog {
     char path[WIRE_PATH_BYTES];          /* of the directory that was asked, from the root */
 };
 
+#define WIRE_CSUMS 1000
+
+/* A request has only the header and first. */
+struct wire_csums {
+    struct wire_header header;
+    uint64_t first;
+    uint32_t count, block_shift;
+    uint64_t bytes_read;
+    uint64_t at[WIRE_CSUMS];
+};
+
 /* Holds any request, and then its reply. */
 union wire_message {
     struct wire_status status;
@@ -253,6 +265,7 @@ union wire_message {
     struct wire_config_set config_set;
     struct wire_parity parity;
     struct wire_catalog catalog;
+    struct wire_csums csums;
 };
 
 /* An ioctl's number holds its size, in only 13 bits on MIPS, PowerPC and SPARC. */
@@ -264,7 +277,7 @@ union wire_message {
 
 WIRE_ASSERT_SIZE(wire_status, 4416);
 WIRE_ASSERT_SIZE(wire_damaged, 4104);
-WIRE_ASSERT_SIZE(wire_pass, 3208);
+WIRE_ASSERT_SIZE(wire_pass, 3224);
 WIRE_ASSERT_SIZE(wire_repair_begin, 1056);
 WIRE_ASSERT_SIZE(wire_repair_feed, 8184);
 WIRE_ASSERT_SIZE(wire_repair_end, 32);
@@ -272,6 +285,7 @@ WIRE_ASSERT_SIZE(wire_config_get, 1584);
 WIRE_ASSERT_SIZE(wire_config_set, 40);
 WIRE_ASSERT_SIZE(wire_parity, 40);
 WIRE_ASSERT_SIZE(wire_catalog, 4192);
+WIRE_ASSERT_SIZE(wire_csums, 8032);
 
 #define CONTROL_TYPE 0xe5
 
@@ -286,6 +300,7 @@ WIRE_ASSERT_SIZE(wire_catalog, 4192);
 
 /* On a regular file. */
 #define CONTROL_PASS _IOWR(CONTROL_TYPE, 4, struct wire_pass)
+#define CONTROL_CSUMS _IOWR(CONTROL_TYPE, 12, struct wire_csums)
 #define CONTROL_REPAIR_BEGIN _IOW(CONTROL_TYPE, 9, struct wire_repair_begin)
 #define CONTROL_REPAIR_FEED _IOW(CONTROL_TYPE, 5, struct wire_repair_feed)
 #define CONTROL_REPAIR_END _IOWR(CONTROL_TYPE, 6, struct wire_repair_end)

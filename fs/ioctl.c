@@ -151,6 +151,17 @@ static int run_pass(fuse_req_t req, const struct handle *handle, struct wire_pas
     return 0;
 }
 
+static int get_csums(const struct handle *handle, struct wire_csums *wire)
+{
+    struct block_csums csums;
+    uint64_t from;
+    int error = wire_decode_csums_query(wire, &from);
+
+    if (!error && !(error = check_file(handle)) && !(error = csums_get(handle->file, from, &csums)))
+        wire_encode_csums(wire, &csums);
+    return error;
+}
+
 /* The handle is locked. It need not be open for writing, since damaged files may be 0444. */
 static int start_repair(fuse_req_t req, struct handle *handle, const struct repair_request *request)
 {
@@ -261,6 +272,8 @@ static int dispatch(fuse_req_t req, struct handle *handle, unsigned command,
                    : -EPERM;
     case CONTROL_PASS:
         return run_pass(req, handle, &message->pass);
+    case CONTROL_CSUMS:
+        return get_csums(handle, &message->csums);
     case CONTROL_REPAIR_BEGIN:
         return begin_repair(req, handle, &message->repair_begin);
     case CONTROL_REPAIR_FEED:

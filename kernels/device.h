@@ -6,6 +6,7 @@
 #define SUMFS_KERNELS_DEVICE_H
 
 #include "kernels/batch.h"
+#include "kernels/sort.h"
 
 /* One line of text, which names the call that failed and why. */
 struct device_error {
@@ -46,9 +47,14 @@ int device_stream_run(struct device_stream *stream, struct device_error *error);
 /* Wipes the stream's device memory. Accepts NULL. */
 void device_stream_close(struct device_stream *stream);
 
+/* As sort_on_cpu, but leaves from as it is. Returns 0, -ENOMEM if the card is too small, or -EIO.
+ */
+int device_sort(struct device *device, const struct pairs *from, const struct pairs *to,
+                struct device_error *error);
+
 /*
- * Checks every kernel against known answers, on a stream of its own, whichever implementation is
- * linked in. Returns 0, or -EIO for a failure or a wrong answer.
+ * Checks every batch kernel against known answers, on a stream of its own, whichever implementation
+ * is linked in. Returns 0, or -EIO for a failure or a wrong answer.
  */
 int device_self_test(struct device *device, struct device_error *error);
 

@@ -61,3 +61,13 @@ void device_stream_close(struct device_stream *stream)
 {
     (void)stream;
 }
+
+int device_sort(struct device *device, const struct pairs *from, const struct pairs *to,
+                struct device_error *error)
+{
+    (void)device;
+    (void)from;
+    (void)to;
+    device_error_set(error, "%s", cause);
+    return -EIO;
+}

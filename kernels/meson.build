@@ -20,7 +20,7 @@ endforeach
 kernels_dep = declare_dependency(
   link_with: static_library('kernels',
     'batch.c', 'cpu/blake3.c', 'cpu/crc.c', 'cpu/openssl.c', 'cpu/xxh3.c', 'device_error.c',
-    'digest.c', 'erasure.c', 'gcm.c', 'self_test.c',
+    'digest.c', 'erasure.c', 'gcm.c', 'self_test.c', 'sort.c',
     link_whole: blake3_lanes, c_args: xxhash_args,
     dependencies: [base_dep, crypto, isal, xxhash]),
   dependencies: [base_dep, crypto, isal, xxhash])

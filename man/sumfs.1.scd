@@ -24,6 +24,7 @@ sumfs - a filesystem that keeps and checks the checksums of ordinary files
 *sumfs manifest* _DIR_|_FILE_... [*--hash* _ALG_[*:*_ALG_...]] [*--base64*] [_OPTION_...]++
 *sumfs accept* _PATH_... [_OPTION_...]++
 *sumfs forget* _DIR_ [_OPTION_...]++
+*sumfs dupes* _PATH_... [*--blocks*] [*--reflink* [*--dry-run*]] [_OPTION_...]++
 *sumfs init --encrypt* _DIR_ [*--passfile* _FILE_]++
 *sumfs passwd* _DIR_ [*--passfile* _FILE_] [*--new-passfile* _FILE_]++
 *sumfs* [_COMMAND_] *--help*++
@@ -626,6 +627,62 @@ accepted, if:
 - its path is over 4,096 bytes long;
 - the mount was of a root within another volume. A mount keeps only the catalogue
   of the directory that is mounted, so the outer volume misses the file.
+
+# DUPLICATES
+
+*dupes* lists groups of equal files, the most wasted space first. It prints them as
+*fdupes*(1) does, a name a line and a blank line after each group, so that
+*duperemove --fdupes* can read them. A name that holds a line break or starts with a backslash is
+escaped, and has a backslash before it. A summary on standard error says how much
+space could be freed, without regard to holes or to what is already shared. *dupes*
+deletes nothing, and stores nothing.
+
+The paths may be in any volumes, mounted or not, or in none. Hard links are one file,
+under the first of its names, and empty files are left out. Files are equal if their
+sizes, their blocks' XXH3 and one stored digest are. A *new* or *changed* file is read
+only if another has its size, and a recorded one only if it may equal another and the
+two have no algorithm in common.
+
+A file that is known to be damaged is named and left out, and the exit code is 1.
+*Damage that nobody has met yet does not show*: such a file still counts as equal to
+its good copy. So run *verify* or *scrub* before you delete one of two.
+
+*dupes* takes the options of the *TREE COMMANDS* but for *--hash*, and these:
+
+*--min-size* _SIZE_
+	Leaves out smaller files.
+
+*--blocks*
+	Compares blocks instead, by their XXH3. For each file it prints the bytes that are
+	also somewhere else, and the name, the most first. Blocks of zeros do not count, and
+	blocks of different sizes never match. Files without a record are read. The GPU
+	sorts the checksums if there are over four million for each core.
+
+*--memory* _SIZE_
+	The most that *--blocks* uses for sorting, at 32 bytes a block. The default is a
+	quarter of the memory, up to 4G. More blocks are done in several rounds, each of
+	which goes through all files. If one block alone is too common for that memory,
+	*--reflink* leaves most of its copies as they are.
+
+*--reflink*
+	Has the filesystem store equal files, or with *--blocks* equal blocks, only once.
+	The kernel reads and compares the bytes itself, and no content, mtime or record
+	changes. It takes btrfs, or XFS with _reflink=1_, and does not work between
+	filesystems or on an encrypted volume. You must own the files or be able to write
+	them; in a mount, it is for root and the user who mounted.
+
+	*Shared extents rot together.* One bad sector then damages every file that shares
+	it, so they are no longer copies to repair from. Parity still heals each.
+
+*--dry-run*
+	Says how much *--reflink* would share.
+
+With *--json*, a group is an object with *size*, *duplicate_bytes* and *files*, a list of
+objects with a *path*. With *--blocks*, a file has *path*, *size* and *shared_bytes*. Damage
+and errors are as under *JSON*. The summary has *files*, *groups*, *duplicates*,
+*duplicate_bytes*, *corrupt*, *unreadable*, *skipped*, *errors*, *bytes_read*, *interrupted*
+and *exit*; with *--reflink* also *reflinked_bytes* or *would_reflink_bytes*, and with
+*--blocks* the number of checksums that the GPU has sorted, as *gpu_sorted*.
 
 # MONITORING
 

@@ -33,7 +33,8 @@ static enum parse_result parse_untagged(struct entry_parser *parser, enum gnu_la
     struct entry_hex decoded;
     bool is_base64 = entry_hex_of_base64(&decoded, text, length);
 
-    if (strspn(text, HEX_DIGITS) == 32 && text[32] == '-' && length > 33 && strspn(text + 33, "0123456789") == length - 33)
+    if (strspn(text, HEX_DIGITS) == 32 && text[32] == '-' && length > 33 &&
+        strspn(text + 33, "0123456789") == length - 33)
         return entry_fail(parser, "the ETag of a multipart upload, which cannot be checked");
     /* Plenty of ordinary words and numbers are short runs of hex digits. */
     if (!is_base64 && (length < 8 || strspn(text, HEX_DIGITS) != length))

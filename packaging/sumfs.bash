@@ -78,7 +78,7 @@ _sumfs() {
             sed -n 's/^  \(--\?[a-z0-9-]\+\).*/\1/p' | sort -u)" "$cur"
     elif [[ $command == config ]] && _sumfs_has_operand; then
         _sumfs_setting "$program"
-    elif [[ $command == @(scan|verify|manifest|repair|accept|config|scrub|health|diff|log) ||
+    elif [[ $command == @(scan|verify|manifest|repair|accept|config|scrub|health|diff|log|dupes) ||
         $prev == --@(*file|*from|manifest) ]]; then
         _filedir
     else

@@ -12,7 +12,7 @@ bool scrub_is_stopped(const struct scrub_ctx *ctx)
 
 unsigned scrub_target_flags(const struct plan *plan)
 {
-    if (plan->task == TASK_COMPARE || plan->task == TASK_LIST)
+    if (plan->task == TASK_COMPARE || plan->task == TASK_LIST || plan->task == TASK_DUPES)
         return TARGET_OPTIONAL;
     if (plan->dry_run)
         return plan->list ? TARGET_OPTIONAL : 0;

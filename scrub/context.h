@@ -36,6 +36,7 @@ struct scrub_ctx {
     struct tracker *tracker;
     struct walk_tracking *walk_tracking;
     struct budget budget; /* for TASK_SCRUB */
+    struct dupes_totals dupes;
 
     /* The one directory that names are relative to, for the tasks that have one. */
     struct folder *anchor;

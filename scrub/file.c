@@ -138,6 +138,13 @@ int scrub_file_etag(struct scrub_file *file, uint64_t part_bytes, struct etag *o
     return fgetxattr(file->control_fd, name, out->text, sizeof(out->text) - 1) < 0 ? io_error() : 0;
 }
 
+int scrub_file_csums(struct scrub_file *file, uint64_t from, struct block_csums *out)
+{
+    if (file->cached)
+        return csums_get(file->cached, from, out);
+    return control_get_csums(file->control_fd, interrupt_ioctl, from, out);
+}
+
 int scrub_file_pass(struct scrub_file *file, const struct pass_request *request,
                     struct pass_result *result)
 {

@@ -42,8 +42,9 @@ bool scrub_file_is_ours(const struct scrub_file *file);
 /* The size of the content, which on an encrypted volume is not that of the backing file. */
 uint64_t scrub_file_size(const struct scrub_file *file);
 
-/* These work as etag_compute, pass_run and the repair calls do. */
+/* These work as etag_compute, csums_get, pass_run and the repair calls do. */
 int scrub_file_etag(struct scrub_file *file, uint64_t part_bytes, struct etag *out);
+int scrub_file_csums(struct scrub_file *file, uint64_t from, struct block_csums *out);
 int scrub_file_pass(struct scrub_file *file, const struct pass_request *request,
                     struct pass_result *result);
 int scrub_file_repair_begin(struct scrub_file *file, const struct repair_request *request);

@@ -6,6 +6,7 @@
 #include "cache/etag.h"
 #include "cache/pass.h"
 #include "manifest/index.h"
+#include "scrub/dupes/plan.h"
 #include "scrub/filter.h"
 #include "scrub/observation.h"
 #include "scrub/skip.h"
@@ -19,6 +20,7 @@ enum task {
     TASK_ACCEPT,
     TASK_FORGET,
     TASK_SCRUB,
+    TASK_DUPES,
 };
 
 /* From this many on, files that all differ from a list are more than bad luck. */
@@ -74,6 +76,7 @@ struct plan {
     bool quick, take_changed, ignore_missing, cross_mounts, cached, dry_run, no_heal;
     bool restores; /* repair brings missing files back */
     struct scrub_bounds bounds;
+    struct dupes_plan dupes;
     unsigned algs;            /* 0 for the default */
     uint64_t etag_part_bytes; /* if not 0, a manifest has ETags, and may have nothing else */
     enum backend backend;
@@ -108,6 +111,7 @@ struct totals {
     uint64_t bytes_read;
     uint64_t bytes_done; /* the sizes of the files that are finished */
     bool ran_out;        /* a scrub's bounds have left some files for the next one */
+    struct dupes_totals dupes;
     struct batcher_status work;
 };
 

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "scrub/dupes/dupes.h"
 #include "scrub/gc.h"
 #include "scrub/interrupt.h"
 #include "scrub/listed.h"
@@ -115,6 +116,8 @@ static void visit_all(struct scrub_ctx *ctx)
         ctx->errors++;
     } else if (plan->copy && repair_source_open(&ctx->worker.copy, plan->copy) < 0) {
         ctx->errors++;
+    } else if (plan->task == TASK_DUPES) {
+        dupes_run(ctx);
     } else if (plan->task == TASK_SCRUB) {
         patrol_run(ctx, plan->paths[0]);
     } else if (plan->path_count && (plan->list || lists_one_directory(plan) || plan->copy ||
@@ -217,6 +220,7 @@ struct totals scrub_end(struct scrub_ctx *ctx)
     scrub_targets_close(&ctx->targets);
     totals.errors += ctx->errors + ctx->targets.failures;
     totals.work = ctx->targets.work;
+    totals.dupes = ctx->dupes;
     totals.ran_out = ctx->budget.ran_out && !ctx->plan->bounds.known_bad;
     budget_destroy(&ctx->budget);
     results_destroy(&ctx->worker.results);

@@ -77,7 +77,8 @@ static bool is_wanted(const struct plan *plan, const struct scrub_target *target
         return false;
     /* A reader needs only the witness, which a daemon looks up by itself. */
     return target->kind == TARGET_VOLUME ||
-           (target->kind == TARGET_MOUNT && (target->writer || plan->restores));
+           (target->kind == TARGET_MOUNT &&
+            (target->writer || plan->restores || plan->task == TASK_DUPES));
 }
 
 /* Most commands do their work without a catalogue, and other users of a volume never have one. */

@@ -46,7 +46,8 @@ struct scrub_target *visit_locate(struct scrub_ctx *ctx, const struct resolved_p
     bool adopts =
         plan->task == TASK_SCAN || (plan->task == TASK_REPAIR && plan->list && !plan->dry_run);
     unsigned flags = last->foreign ? TARGET_OPTIONAL : scrub_target_flags(plan);
-    if (origin == ORIGIN_OPERAND)
+    /* Duplicates are looked for across plain and encrypted volumes. */
+    if (origin == ORIGIN_OPERAND && plan->task != TASK_DUPES)
         flags |= TARGET_NAMED | (adopts && !*resolved->name ? TARGET_CREATE : 0);
     struct scrub_target *target = scrub_targets_find(&ctx->targets, fd, flags);
     if (!target)

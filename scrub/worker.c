@@ -17,6 +17,7 @@ struct job {
     struct scrub_file file;
     struct expectation expectation;
     struct patrol_order order;
+    void *subject;
     size_t base_bytes;
     unsigned find_flags;
     bool foreign;
@@ -264,6 +265,8 @@ static int prepare(struct job *job)
     struct scrub_file *file = &job->file;
     enum task task = results->plan->task;
 
+    if (job->worker->examine)
+        return job->worker->examine(job->worker->examine_context, job->subject, file, job->slot);
     if (task == TASK_FORGET) {
         int removed = gc_record(file->inode, file->mount_point);
 
@@ -332,7 +335,7 @@ int64_t scrub_job_find(struct scrub_job *pooled)
         return -1;
     }
     /* Each line of a list makes its own claim, and a scrub verifies under one name only. */
-    if (!step && !slot->listed && job->order.kind <= PATROL_RECORD &&
+    if (!step && !slot->listed && job->order.kind <= PATROL_RECORD && !worker->examine &&
         results_share(&worker->results, slot, &file->st)) {
         if (job->order.kind)
             budget_correct(job->order.budget, job->order.charged_bytes, 0);
@@ -393,6 +396,7 @@ struct scrub_job *scrub_job_new(struct scrub_worker *worker, const struct candid
                         .folder = folder_hold(candidate->folder),
                         .expectation = candidate->expectation,
                         .order = candidate->order,
+                        .subject = candidate->subject,
                         .base_bytes = candidate->path.base_bytes,
                         .find_flags = (candidate->named ? FIND_NAMED : 0) |
                                       (worker->plan->cross_mounts ? FIND_CROSS_MOUNTS : 0),

@@ -9,12 +9,18 @@
 #include "scrub/results.h"
 #include "scrub/walk.h"
 
+/* Takes the place of a task's own steps, for a file that was found. It may set slot->result. */
+typedef int file_examiner(void *context, void *subject, struct scrub_file *file,
+                          struct result_slot *slot);
+
 struct scrub_worker {
     const struct plan *plan;
     struct results results;
     struct repair_source copy;
     struct lookalikes lookalikes; /* changed only while no job runs */
     struct doubts doubts;
+    file_examiner *examine; /* or NULL; these two are changed only while no job runs */
+    void *examine_context;
 };
 
 struct candidate {
@@ -27,6 +33,7 @@ struct candidate {
     bool foreign;                 /* a list led out of the tree, so the file is only compared */
     struct tracked_file *tracked; /* or NULL */
     struct patrol_order order;
+    void *subject; /* for the examiner */
 };
 
 /* The work on one file. */

@@ -10,6 +10,8 @@
  *   SUMFS_FAKE_SPOIL_PAGE=N the N-th page that is decrypted is called not authentic
  *   SUMFS_FAKE_SPOIL_FETCHED=N the N-th parity shard that is fetched has one wrong bit
  *   SUMFS_FAKE_SPOIL_DECODED=N the N-th data shard that is rebuilt has one wrong bit
+ *   SUMFS_FAKE_SORT_ROOM=N the card has room to sort N pairs
+ *   SUMFS_FAKE_SORT_FAULT=N a sort fails (1), loses a value (2), is out of order (3), or hangs (4)
  *   SUMFS_FAKE_NO_ROOM=1   no accumulators can be allocated after the self test's
  *   SUMFS_FAKE_ABSENT=1    device_open fails
  *
@@ -228,4 +230,32 @@ int device_stream_run(struct device_stream *stream, struct device_error *error)
 void device_stream_close(struct device_stream *stream)
 {
     free(stream);
+}
+
+int device_sort(struct device *device, const struct pairs *from, const struct pairs *to,
+                struct device_error *error)
+{
+    uint64_t fault = setting("SUMFS_FAKE_SORT_FAULT", 0);
+    size_t count = from->count, bytes = count * sizeof(uint64_t);
+    uint64_t *memory =
+        count <= setting("SUMFS_FAKE_SORT_ROOM", UINT64_MAX) ? malloc(4 * bytes + 1) : NULL;
+
+    device_error_set(error, "the fake GPU cannot sort that");
+    if (!memory)
+        return -ENOMEM;
+
+    struct pairs pairs = {memory, memory + count, count},
+                 spare = pairs_slice(&pairs, 2 * count, count);
+    memcpy(pairs.keys, from->keys, bytes);
+    memcpy(pairs.values, from->values, bytes);
+    if (fault == 4)
+        clock_sleep(device->hang_ms * MILLISECOND_NS);
+    if (fault < 3)
+        sort_on_cpu(&pairs, &spare, 1);
+    if (fault == 2 && count > 1)
+        pairs.values[0] = pairs.values[count - 1];
+    memcpy(to->keys, pairs.keys, bytes);
+    memcpy(to->values, pairs.values, bytes);
+    free(memory);
+    return fault == 1 ? -EIO : 0;
 }

@@ -26,7 +26,9 @@ if not cudart.found()
 endif
 cuda_dep = declare_dependency(
   compile_args: cuda_include_args,
-  dependencies: [cudart, threads, cc.find_library('dl'), cc.find_library('rt')])
+  dependencies: [cudart, threads, cc.find_library('dl'), cc.find_library('rt'),
+    # CUB's headers bring in iostream. Static, so that no command waits for it to load.
+    cc.find_library('stdc++', static: true)])
 
 gpu_codes = []
 newest_gpu = 0
@@ -45,7 +47,7 @@ nvcc_args = [
   '-gencode=arch=compute_75,code=[@0@]'.format(','.join(gpu_codes)),
   '-gencode=arch=compute_@0@,code=compute_@0@'.format(newest_gpu),
   '-Xptxas=--warn-on-spills,--warn-on-local-memory-usage',
-  # Without exceptions and guards, nvcc's host stubs need no C++ library.
+  # Without exceptions and guards, nvcc's host stubs need next to nothing of C++'s library.
   '-Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics,-Wall,-Wextra',
   '-I' + meson.project_source_root(),
 ]
@@ -53,8 +55,8 @@ if get_option('werror')
   nvcc_args += ['--Werror=all-warnings', '-Xptxas=--warning-as-error', '-Xcompiler=-Werror']
 endif
 
-device_sources = files('call.c', 'device.c')
-foreach kernel : ['cipher', 'hash', 'parity']
+device_sources = files('call.c', 'device.c', 'device_sort.c')
+foreach kernel : ['cipher', 'hash', 'parity', 'sort']
   device_sources += custom_target(kernel + '_kernel',
     input: kernel + '.cu', output: kernel + '.cu.o', depfile: kernel + '.cu.d',
     command: [nvcc, nvcc_args, '-MMD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'])

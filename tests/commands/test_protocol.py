@@ -27,7 +27,7 @@ def request_number(direction, number, size):
 
 
 STATUS_LAYOUT = struct.Struct("=iBBHIIQII4Q64s192s4096s")
-PASS_BYTES, FEED_BYTES = 3208, 8184
+PASS_BYTES, FEED_BYTES = 3224, 8184
 STATUS = request_number(READ, 1, STATUS_LAYOUT.size)
 DAMAGED = request_number(READ | WRITE, 2, 4104)
 SYNC = request_number(0, 3, 0)
@@ -39,7 +39,8 @@ CONFIG_GET = request_number(READ | WRITE, 7, 1584)
 CONFIG_SET = request_number(WRITE, 8, 40)
 PARITY = request_number(READ | WRITE, 10, 40)
 CATALOG = request_number(READ | WRITE, 11, 4192)
-VERSIONED = [PASS, REPAIR_BEGIN, REPAIR_FEED, REPAIR_END, CONFIG_GET, PARITY, CATALOG]
+CSUMS = request_number(READ | WRITE, 12, 8032)
+VERSIONED = [PASS, REPAIR_BEGIN, REPAIR_FEED, REPAIR_END, CONFIG_GET, PARITY, CATALOG, CSUMS]
 OF_VERSION_1 = [request_number(READ | WRITE, 4, 1336), request_number(WRITE, 5, 12304),
                 request_number(READ, 6, 8)]
 
@@ -148,7 +149,7 @@ def test_an_ioctl_that_is_not_ours_is_no_matter_of_versions(volume):
     (REPAIR_FEED, {8: struct.pack("=QI", 2**63 - 1, 1)}), (REPAIR_END, {8: 1}),
     (REPAIR_END, {24: 1}), (REPAIR_BEGIN, {8: 4}), (REPAIR_BEGIN, {12: 1}),
     (REPAIR_BEGIN, {20: 1 << 31}), (REPAIR_BEGIN, {24: 1 << 15}), (CONFIG_GET, {8: 1}),
-    (PARITY, {8: 2}), (PARITY, {12: 1}), (PARITY, {16: 1}),
+    (CSUMS, {16: 1}), (CSUMS, {32: 1}), (PARITY, {8: 2}), (PARITY, {12: 1}), (PARITY, {16: 1}),
     (CATALOG, {8: 4}), (CATALOG, {12: 1 << 20}), (CATALOG, {16: 1}), (CATALOG, {96: 1}),
 ])
 def test_a_malformed_request_is_refused(folder, request_, fields):

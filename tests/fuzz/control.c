@@ -103,6 +103,22 @@ static void try_config(const union wire_message *message)
     require(memcmp(&message->config_set, &again.config_set, sizeof(again.config_set)) == 0);
 }
 
+static void try_csums(const struct wire_csums *wire)
+{
+    struct block_csums csums;
+    struct wire_csums again;
+    uint64_t from;
+
+    if (wire_decode_csums_query(wire, &from) == 0) {
+        wire_encode_csums_query(&again, from);
+        require(memcmp(wire, &again, sizeof(again)) == 0);
+    }
+    if (wire_decode_csums(wire, &csums) == 0) {
+        wire_encode_csums(&again, &csums);
+        require(memcmp(wire, &again, sizeof(again)) == 0);
+    }
+}
+
 static void try_parity(const struct wire_parity *wire)
 {
     struct control_parity parity;
@@ -144,6 +160,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     try_repair(&message);
     try_config(&message);
     try_parity(&message.parity);
+    try_csums(&message.csums);
     try_catalog(&message.catalog);
     return 0;
 }

@@ -30,6 +30,10 @@ test('gpu_batcher',
     dependencies: [fixture_dep, batch_dep, device_dep]),
   env: {'ASAN_OPTIONS': 'protect_shadow_gap=0'}, suite: 'unit', timeout: 60)
 
+test('gpu_sort',
+  executable('test_gpu_sort', 'test_sort.c', dependencies: [unit_dep, batch_dep, device_dep]),
+  env: {'ASAN_OPTIONS': 'protect_shadow_gap=0'}, suite: 'unit', timeout: 60)
+
 unit_tests = {
   'arena': [unit_dep, batch_dep],
   'batcher': [fixture_dep, batch_dep, fake_device_dep],
@@ -41,6 +45,7 @@ unit_tests = {
   'ranges': [unit_dep],
   'record': [unit_dep, store_dep],
   'self_test': [unit_dep],
+  'sort': [unit_dep, batch_dep, fake_device_dep],
   # With its own copy of the machine, which asserts in a release build too.
   'state': [unit_dep, store_dep,
     declare_dependency(sources: files('../../cache/state.c'), compile_args: '-UNDEBUG')],
