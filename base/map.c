@@ -74,3 +74,28 @@ void map_clear(struct map *map, void (*release)(struct map_link *link))
     free(map->buckets);
     *map = (struct map){0};
 }
+
+int map_add_key(struct map *map, struct inode_key key)
+{
+    if (map_find(map, key))
+        return 0;
+
+    struct map_link *link = malloc(sizeof(*link));
+    if (link)
+        *link = (struct map_link){.key = key};
+
+    int error = link ? map_insert(map, link) : -ENOMEM;
+    if (error)
+        free(link);
+    return error;
+}
+
+static void free_key(struct map_link *link)
+{
+    free(link);
+}
+
+void map_clear_keys(struct map *map)
+{
+    map_clear(map, free_key);
+}

@@ -30,7 +30,8 @@ def cold_tree(rig: Rig) -> Iterator[Row]:
             return watch.gb_per_s(2 * groups * MIB)
 
         samples = interleave({SUMFS: partial(cold, partial(find, rig.sumfs, "dupes")),
-                              "jdupes -r": partial(cold, partial(find, "jdupes", "-r"))}, rig.rounds)
+                              "jdupes -r": partial(cold, partial(find, "jdupes", "-r"))},
+                             rig.rounds)
         yield compare(f"dupes, {2 * groups:,} cold files of 1 MiB, half of them copies", "GB/s",
                       samples, ["jdupes -r"], 20)
 

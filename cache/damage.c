@@ -53,6 +53,16 @@ static struct damaged_file *find(struct damage_list *list, struct inode_key key)
     return NULL;
 }
 
+bool damage_was_met(const struct file *file)
+{
+    struct damage_list *list = file->cache->damage;
+
+    pthread_mutex_lock(&list->lock);
+    bool met = find(list, file->content.inode.key) != NULL;
+    pthread_mutex_unlock(&list->lock);
+    return met;
+}
+
 /* Returns false for a repeat: the kernel asks for a bad block once for each of its pages. */
 static bool remember(struct damage_list *list, struct inode_key key, const char *path,
                      uint64_t offset)

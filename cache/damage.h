@@ -13,6 +13,9 @@ void damage_list_free(struct damage_list *list);
 
 void damage_report(const struct file *file, uint64_t offset);
 
+/* Whether this mount has reported the file, and not forgotten it since. */
+bool damage_was_met(const struct file *file);
+
 /* Parity has rebuilt the block at this offset, but the error kept it from being rewritten. */
 void damage_report_unwritten(const struct file *file, uint64_t offset, int error);
 

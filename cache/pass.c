@@ -349,7 +349,7 @@ int pass_run(struct file *file, const struct pass_request *asked, const struct c
 
     int error = ask_for_witness(file, !rules->looks_up, &request.witness);
     /* A record that was made without the witness would silence it for good. */
-    if (error && rules->looks_up)
+    if (error && rules->looks_up && rules->stores)
         request.goal = PASS_LIST;
     if (rules->looks_up)
         error = pass_hold_writers(file, cancel);

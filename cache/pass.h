@@ -30,9 +30,11 @@ enum pass_goal {
     PASS_HEAL,
     /* Builds the parity that is not current, as a scan also does, and nothing else. */
     PASS_PROTECT,
+    /* Gives what is known without a reading: stored digests, and damage that has been met. */
+    PASS_PEEK,
 };
 
-#define PASS_GOALS 10
+#define PASS_GOALS 11
 
 /* Each is 0 for none. A pass over a part heeds only the first. */
 struct pass_bounds {
@@ -55,6 +57,7 @@ struct pass_request {
     bool trusts_headers;    /* parity counts as current without a reading of its shards */
     bool unattended;        /* healing leaves alone what may be an edit */
     bool reads_disk;        /* a scan too reads past the page cache */
+    bool needs_csum;        /* digests at hand do not spare a reading, if the file csum is not */
     struct witness witness; /* for a file without a record; a mount asks its observer instead */
     struct pass_bounds bounds;
     /*
@@ -83,6 +86,8 @@ struct pass_result {
     uint64_t file_csum;    /* at this block size, */
     unsigned block_shift;  /* which is 0 if it is not known */
     uint64_t bytes_left;   /* after the part that was asked for */
+    struct inode_key key;  /* the backing file's, */
+    uint64_t number;       /* and its filesystem_file_number */
     struct timespec mtime; /* when the reading began */
     uint64_t bytes_read;
     struct ranges damage; /* or what was healed; empty if unknown; over RANGES_MAX, the nearest ones

@@ -222,7 +222,8 @@ static int conclude_sound_blocks(struct pass *pass, const struct verify_result *
 
     /* Nothing is called damaged on the word of the GPU, or of a digest that it may have made. */
     unsigned differing = compare_with_earlier(pass, whole);
-    if (!pass->on_cpu && (wrong || (differing & ~(whole && !whole->used_gpu ? computed : 0))))
+    if (!pass->on_cpu && !pass->rules->peeks &&
+        (wrong || (differing & ~(whole && !whole->used_gpu ? computed : 0))))
         return PASS_IN_DOUBT;
 
     /* One wrong digest is outvoted by the csums, but not two. A folded one only repeats the other.
@@ -265,6 +266,12 @@ int pass_conclude(struct pass *pass, const struct verify_result *found)
         return -EBUSY;
     if (found && pass->plan.comparison != COMPARE_NOTHING && !result->bytes_left)
         check_size(pass);
+    if (pass->rules->peeks && state_is_complete(file->state))
+        check_size(pass);
+    if (pass->rules->peeks && result->status == STATUS_OK && damage_was_met(file)) {
+        result->status = STATUS_CORRUPT;
+        return 0;
+    }
     result->record_damaged = stored_is_damaged(file->stored);
     if (written_meanwhile && found)
         result->algs = 0;

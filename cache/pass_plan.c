@@ -29,6 +29,7 @@ static const struct goal_rules goal_rules[PASS_GOALS] = {
     [PASS_HEAL] = {COMPARE_DIGESTS, .verifies = true, .checks_disk = true, .heals = true,
                    .heeds = CLAIM_ALL},
     [PASS_PROTECT] = {COMPARE_CSUMS, .protects = true},
+    [PASS_PEEK] = {COMPARE_CSUMS, .looks_up = true, .peeks = true, .heeds = CLAIM_ALL},
 };
 
 const struct goal_rules *pass_rules_of(enum pass_goal goal)
@@ -151,6 +152,8 @@ static int plan_unprotected(struct pass *pass, unsigned wanted)
         return 1;
     if (rules->verifies || rules->scans)
         return 0;
+    if (pass->request.needs_csum)
+        return 1;
     pass->result.algs = state->present_algs;
     pass->result.digests = state->present;
     pass->plan.whole_algs &= ~state->present_algs;
@@ -208,7 +211,10 @@ static int try_plan(struct pass *pass)
         .sparse = (uint64_t)state->seen.st_blocks * 512 <
                   max_u64((uint64_t)state->seen.st_size, state->size),
     };
-    pass->result = (struct pass_result){.size = pass->plan.size, .mtime = state->seen.st_mtim};
+    pass->result = (struct pass_result){.size = pass->plan.size,
+                                        .key = file->content.inode.key,
+                                        .number = file->number,
+                                        .mtime = state->seen.st_mtim};
     pass->part = EVERYTHING;
     /* What a whole-file digest is folded from is kept whenever that is. */
     if (rules->scans)
@@ -237,6 +243,8 @@ int pass_make_plan(struct pass *pass)
         batcher_expect(batcher, (uint64_t)state->seen.st_blocks * 512, state->record.whole_algs);
     while ((result = try_plan(pass)) == -EAGAIN)
         continue;
+    if (result == 1 && pass->rules->peeks)
+        result = 0;
     if (result == 1 && !pass->on_cpu && plan->comparison != COMPARE_DIGESTS &&
         (plan->block_algs || (plan->whole_algs & DIGEST_STRONG)))
         batcher_expect(batcher, plan->size, plan->block_algs | plan->whole_algs);

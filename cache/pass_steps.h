@@ -19,6 +19,7 @@ struct goal_rules {
     bool checks_disk;    /* reads past the page cache, as does any pass with expected digests */
     bool protects;       /* builds parity */
     bool heals;
+    bool peeks;     /* never reads */
     unsigned heeds; /* the claims that can make it corrupt; one that stores removes the others */
 };
 

@@ -31,6 +31,7 @@ static const unsigned goals[] = {
     [WIRE_GOAL_ACCEPT] = PASS_ACCEPT,
     [WIRE_GOAL_HEAL] = PASS_HEAL,
     [WIRE_GOAL_PROTECT] = PASS_PROTECT,
+    [WIRE_GOAL_PEEK] = PASS_PEEK,
 };
 
 static const unsigned statuses[] = {
@@ -174,7 +175,8 @@ void wire_encode_pass_request(struct wire_pass *wire, const struct pass_request 
                              (request->may_be_edited ? WIRE_PASS_MAY_BE_EDITED : 0) |
                              (request->trusts_headers ? WIRE_PASS_TRUSTS_HEADERS : 0) |
                              (request->unattended ? WIRE_PASS_UNATTENDED : 0) |
-                             (request->reads_disk ? WIRE_PASS_READS_DISK : 0),
+                             (request->reads_disk ? WIRE_PASS_READS_DISK : 0) |
+                             (request->needs_csum ? WIRE_PASS_NEEDS_CSUM : 0),
                     .algs = request->algs},
         .bounds = {request->bounds.bytes_per_second,
                    request->bounds.end_ns,
@@ -206,6 +208,7 @@ int wire_decode_pass_request(const struct wire_pass *wire, struct pass_request *
         .trusts_headers = from->flags & WIRE_PASS_TRUSTS_HEADERS,
         .unattended = from->flags & WIRE_PASS_UNATTENDED,
         .reads_disk = from->flags & WIRE_PASS_READS_DISK,
+        .needs_csum = from->flags & WIRE_PASS_NEEDS_CSUM,
         .bounds = {wire->bounds.bytes_per_second, wire->bounds.end_ns, wire->bounds.size_below},
         .part = {wire->bounds.part.start, wire->bounds.part.end},
     };
@@ -234,6 +237,9 @@ void wire_encode_pass_result(struct wire_pass *wire, const struct pass_result *r
                    .mtime_nanoseconds = result->mtime.tv_nsec,
                    .file_csum = result->file_csum,
                    .block_shift = result->block_shift,
+                   .device = result->key.device,
+                   .inode = result->key.number,
+                   .number = result->number,
                    .damage_count = damage->count},
     };
     encode_digests(&wire->result.digests, &result->digests, result->algs);
@@ -289,6 +295,8 @@ int wire_decode_pass_result(const struct wire_pass *wire, struct pass_result *re
         .mtime = {from->mtime_seconds, from->mtime_nanoseconds},
         .file_csum = from->file_csum,
         .block_shift = (unsigned)from->block_shift,
+        .key = {from->device, from->inode},
+        .number = from->number,
     };
     error = decode_digests(&from->digests, &result->digests);
     return error ? error : decode_damage(from, &result->damage);

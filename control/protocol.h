@@ -42,6 +42,7 @@ enum wire_goal {
     WIRE_GOAL_ACCEPT = 7,
     WIRE_GOAL_HEAL = 8,
     WIRE_GOAL_PROTECT = 9,
+    WIRE_GOAL_PEEK = 10,
 };
 
 enum wire_file_status {
@@ -95,7 +96,8 @@ struct wire_digests {
 #define WIRE_PASS_TRUSTS_HEADERS 8U
 #define WIRE_PASS_UNATTENDED 16U
 #define WIRE_PASS_READS_DISK 32U
-#define WIRE_PASS_FLAGS 63U
+#define WIRE_PASS_NEEDS_CSUM 64U
+#define WIRE_PASS_FLAGS 127U
 
 struct wire_pass_request {
     uint32_t goal;
@@ -138,6 +140,7 @@ struct wire_pass_result {
     uint64_t bytes_left;
     int64_t mtime_seconds, mtime_nanoseconds;
     uint64_t file_csum, block_shift;
+    uint64_t device, inode, number;
 };
 
 /* As struct pass_bounds. Both ends have the same monotonic clock. */
@@ -277,7 +280,7 @@ union wire_message {
 
 WIRE_ASSERT_SIZE(wire_status, 4416);
 WIRE_ASSERT_SIZE(wire_damaged, 4104);
-WIRE_ASSERT_SIZE(wire_pass, 3224);
+WIRE_ASSERT_SIZE(wire_pass, 3248);
 WIRE_ASSERT_SIZE(wire_repair_begin, 1056);
 WIRE_ASSERT_SIZE(wire_repair_feed, 8184);
 WIRE_ASSERT_SIZE(wire_repair_end, 32);

@@ -141,7 +141,8 @@ static int run_pass(fuse_req_t req, const struct handle *handle, struct wire_pas
     /* Or any reader could have a file called corrupt, with a list of their own making. */
     request.keeps_evidence = request.keeps_evidence && check_owner(req, handle) == 0;
     /* Or a file that was written a moment ago would be called unprotected. */
-    if (request.goal != PASS_LIST && request.goal != PASS_QUERY && request.goal != PASS_COMPARE)
+    if (request.goal != PASS_LIST && request.goal != PASS_QUERY && request.goal != PASS_PEEK &&
+        request.goal != PASS_COMPARE)
         file_finish_parity(handle->file, &cancel);
     if ((error = pass_run(handle->file, &request, &cancel, &result)))
         return error;

@@ -491,7 +491,7 @@ parity, give *scan* an *--exclude* while the filesystem is away.
 
 *--files-from* _FILE_
 	Takes paths from _FILE_, or with *-* from standard input: one a line, or
-	ended by NULs as *find -print0* writes them. For *scan*, *verify* and
+	ended by NULs as *find -print0* writes them. For *scan*, *verify*, *dupes* and
 	*accept* they add to those on the command line. For *manifest*, *repair*
 	and with *--manifest*, they are relative to the directory, and limit the
 	work to themselves. Not for *scrub* or *forget*.
@@ -633,7 +633,7 @@ accepted, if:
 *dupes* lists groups of equal files, the most wasted space first. It prints them as
 *fdupes*(1) does, a name a line and a blank line after each group, so that
 *duperemove --fdupes* can read them. A name that holds a line break or starts with a backslash is
-escaped, and has a backslash before it. A summary on standard error says how much
+escaped, and has a backslash before it; other programs will not find that file. A summary on standard error says how much
 space could be freed, without regard to holes or to what is already shared. *dupes*
 deletes nothing, and stores nothing.
 
@@ -641,13 +641,18 @@ The paths may be in any volumes, mounted or not, or in none. Hard links are one 
 under the first of its names, and empty files are left out. Files are equal if their
 sizes, their blocks' XXH3 and one stored digest are. A *new* or *changed* file is read
 only if another has its size, and a recorded one only if it may equal another and the
-two have no algorithm in common.
+two have no algorithm in common. Where files of one size have different block sizes,
+only SHA-256, SHA-512 or BLAKE3 will do.
 
-A file that is known to be damaged is named and left out, and the exit code is 1.
-*Damage that nobody has met yet does not show*: such a file still counts as equal to
-its good copy. So run *verify* or *scrub* before you delete one of two.
+A file is named and left out, with exit code 1 and no ranges, if the catalogue or its
+mount knows it to be damaged. *Other damage does not show*: such a file still counts as
+equal to its good copy. So run *scrub* before you delete one of two; *verify* on an
+unmounted volume keeps no note of what it finds. Run *dupes* as the volume's owner or
+root. Others cannot see the catalogue, and for them *--blocks* reads large files without
+counting that.
 
-*dupes* takes the options of the *TREE COMMANDS* but for *--hash*, and these:
+*dupes* takes the options of the *TREE COMMANDS* but for *--hash*, and these. A _SIZE_
+is a whole number, perhaps with *K*, *M*, *G* or *T*.
 
 *--min-size* _SIZE_
 	Leaves out smaller files.
@@ -669,13 +674,15 @@ its good copy. So run *verify* or *scrub* before you delete one of two.
 	The kernel reads and compares the bytes itself, and no content, mtime or record
 	changes. It takes btrfs, or XFS with _reflink=1_, and does not work between
 	filesystems or on an encrypted volume. You must own the files or be able to write
-	them; in a mount, it is for root and the user who mounted.
+	them; in a mount, it is for root and the user who mounted. Any such refusal gives
+	exit code 2, except that copies on other filesystems only get a warning. btrfs frees
+	an extent only when all of it is shared, so *--blocks* may gain less there.
 
 	*Shared extents rot together.* One bad sector then damages every file that shares
 	it, so they are no longer copies to repair from. Parity still heals each.
 
 *--dry-run*
-	Says how much *--reflink* would share.
+	Says how much *--reflink* would share, with what is shared already.
 
 With *--json*, a group is an object with *size*, *duplicate_bytes* and *files*, a list of
 objects with a *path*. With *--blocks*, a file has *path*, *size* and *shared_bytes*. Damage

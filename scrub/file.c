@@ -153,6 +153,14 @@ int scrub_file_pass(struct scrub_file *file, const struct pass_request *request,
     return control_pass(file->control_fd, interrupt_ioctl, request, result);
 }
 
+int scrub_file_explain_eio(struct scrub_file *file, struct pass_result *result)
+{
+    int error = scrub_file_pass(
+        file, &(struct pass_request){.goal = PASS_VERIFY_QUICK, .cached = true}, result);
+
+    return error || status_is_damage(result->status) ? error : -EIO;
+}
+
 int scrub_file_repair_begin(struct scrub_file *file, const struct repair_request *request)
 {
     struct file *again;

@@ -42,6 +42,9 @@ bool scrub_file_is_ours(const struct scrub_file *file);
 /* The size of the content, which on an encrypted volume is not that of the backing file. */
 uint64_t scrub_file_size(const struct scrub_file *file);
 
+/* A read does not say whether it has met damage or a bad sector. Returns 0 if result does. */
+int scrub_file_explain_eio(struct scrub_file *file, struct pass_result *result);
+
 /* These work as etag_compute, csums_get, pass_run and the repair calls do. */
 int scrub_file_etag(struct scrub_file *file, uint64_t part_bytes, struct etag *out);
 int scrub_file_csums(struct scrub_file *file, uint64_t from, struct block_csums *out);

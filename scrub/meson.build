@@ -7,6 +7,7 @@ scrub_dep = declare_dependency(
     'patrol_file.c', 'pool.c', 'repair.c', 'resolve.c', 'restore.c', 'results.c', 'scope.c',
     'scrub.c', 'size_estimate.c', 'spelling.c', 'subtree.c', 'target.c', 'tracker.c', 'visit.c',
     'walk.c', 'walk_tracking.c', 'worker.c',
-    'dupes/blocks.c', 'dupes/dupes.c', 'dupes/files.c', 'dupes/groups.c', 'dupes/reflink.c',
+    'dupes/blocks.c', 'dupes/damaged.c', 'dupes/dupes.c', 'dupes/files.c', 'dupes/groups.c',
+    'dupes/reflink.c',
     dependencies: scrub_needs),
   dependencies: scrub_needs)

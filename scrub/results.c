@@ -38,7 +38,7 @@ static void free_link(struct map_link *link)
 void results_destroy(struct results *results)
 {
     map_clear(&results->hardlink_groups, free_link);
-    map_clear(&results->rejected, free_link);
+    map_clear_keys(&results->rejected);
     pthread_cond_destroy(&results->room);
     pthread_mutex_destroy(&results->lock);
 }
@@ -217,18 +217,8 @@ bool results_share(struct results *results, struct result_slot *slot, const stru
 
 int results_reject(struct results *results, struct inode_key key)
 {
-    int error = 0;
-
     pthread_mutex_lock(&results->lock);
-    if (!map_find(&results->rejected, key)) {
-        struct map_link *link = malloc(sizeof(*link));
-
-        if (link)
-            *link = (struct map_link){.key = key};
-        error = link ? map_insert(&results->rejected, link) : -ENOMEM;
-        if (error)
-            free(link);
-    }
+    int error = map_add_key(&results->rejected, key);
     pthread_mutex_unlock(&results->lock);
     return error;
 }

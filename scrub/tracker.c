@@ -84,6 +84,8 @@ static bool is_wanted(const struct plan *plan, const struct scrub_target *target
 /* Most commands do their work without a catalogue, and other users of a volume never have one. */
 static bool is_worth_telling(const struct plan *plan, int error)
 {
+    if (plan->task == TASK_DUPES)
+        return error != -ENOENT;
     return plan_needs_catalog(plan) || (error != -EPERM && error != -EACCES && error != -ENOENT);
 }
 

@@ -184,13 +184,8 @@ static int add_etag(struct job *job, struct pass_result *result)
         return 0;
 
     int error = scrub_file_etag(&job->file, part_bytes, &job->slot->result.etag);
-    if (error == -EIO) {
-        struct pass_request check = {.goal = PASS_VERIFY_QUICK, .cached = true};
-
-        /* A read does not say whether it met damage or a bad sector. */
-        error = scrub_file_pass(&job->file, &check, result);
-        return error || status_is_damage(result->status) ? error : -EIO;
-    }
+    if (error == -EIO)
+        return scrub_file_explain_eio(&job->file, result);
     result->bytes_read += result->size;
     return error;
 }
@@ -262,11 +257,12 @@ static int prepare(struct job *job)
     struct results *results = &job->worker->results;
     struct expectation *expectation = &job->expectation;
     struct file_result *outcome = &job->slot->result;
+    const struct file_examiner *examiner = &job->worker->examiner;
     struct scrub_file *file = &job->file;
     enum task task = results->plan->task;
 
-    if (job->worker->examine)
-        return job->worker->examine(job->worker->examine_context, job->subject, file, job->slot);
+    if (examiner->examine)
+        return examiner->examine(examiner->context, job->subject, file, job->slot);
     if (task == TASK_FORGET) {
         int removed = gc_record(file->inode, file->mount_point);
 
@@ -335,7 +331,7 @@ int64_t scrub_job_find(struct scrub_job *pooled)
         return -1;
     }
     /* Each line of a list makes its own claim, and a scrub verifies under one name only. */
-    if (!step && !slot->listed && job->order.kind <= PATROL_RECORD && !worker->examine &&
+    if (!step && !slot->listed && job->order.kind <= PATROL_RECORD && !worker->examiner.examine &&
         results_share(&worker->results, slot, &file->st)) {
         if (job->order.kind)
             budget_correct(job->order.budget, job->order.charged_bytes, 0);
@@ -388,6 +384,8 @@ struct scrub_job *scrub_job_new(struct scrub_worker *worker, const struct candid
         free(job);
         return NULL;
     }
+    if (worker->examiner.meet)
+        worker->examiner.meet(worker->examiner.context, candidate->target);
     slot->tracked = candidate->tracked;
     slot->listed = candidate->expectation.algs != 0;
     *job = (struct job){.worker = worker,

@@ -9,9 +9,14 @@
 #include "scrub/results.h"
 #include "scrub/walk.h"
 
-/* Takes the place of a task's own steps, for a file that was found. It may set slot->result. */
-typedef int file_examiner(void *context, void *subject, struct scrub_file *file,
-                          struct result_slot *slot);
+/* Takes the place of a task's own steps. */
+struct file_examiner {
+    /* Comes first, on the thread that submits. It may be NULL. */
+    void (*meet)(void *context, struct scrub_target *target);
+    /* For a file that was found. It may set slot->result. */
+    int (*examine)(void *context, void *subject, struct scrub_file *file, struct result_slot *slot);
+    void *context;
+};
 
 struct scrub_worker {
     const struct plan *plan;
@@ -19,8 +24,7 @@ struct scrub_worker {
     struct repair_source copy;
     struct lookalikes lookalikes; /* changed only while no job runs */
     struct doubts doubts;
-    file_examiner *examine; /* or NULL; these two are changed only while no job runs */
-    void *examine_context;
+    struct file_examiner examiner; /* zeroed for none; changed only while no job runs */
 };
 
 struct candidate {

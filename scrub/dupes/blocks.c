@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "batch/sorter.h"
 #include "scrub/interrupt.h"
 
@@ -137,6 +138,9 @@ static int make_room(struct block_search *search)
 
     uint64_t middle = pairs->keys[pairs->count / 2];
     if (search->lowest == search->highest) {
+        if (search->reflinker && !search->is_counted)
+            log_warning("one block has too many copies for the memory, so most of them are not "
+                        "shared; raise --memory");
         count_groups(search);
         *pairs->keys = middle;
         pairs->count = 1;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "scrub/listed.h"
 #include "scrub/visit.h"
 
@@ -57,15 +58,14 @@ static int append(struct dupe_files *files, struct dupe_file *file)
     return has_room ? 0 : -ENOMEM;
 }
 
-static int add(struct dupe_files *files, const struct scrub_file *found, const char *path,
-               const struct pass_result *result)
+static int add(struct dupe_files *files, const char *path, const struct pass_result *result)
 {
     struct dupe_file *file =
         calloc(1, offsetof(struct dupe_file, path) + strlen(path) + sizeof(uint64_t));
 
     if (!file)
         return -ENOMEM;
-    file->key = found->inode.key;
+    file->key = result->key;
     file->size = result->size;
     stpcpy(file->path, path);
 
@@ -75,34 +75,50 @@ static int add(struct dupe_files *files, const struct scrub_file *found, const c
     return error;
 }
 
+static void load_damage(void *context, struct scrub_target *target)
+{
+    struct dupe_files *files = context;
+
+    pthread_mutex_lock(&files->lock);
+    int error = damaged_files_load(&files->damaged, files->ctx->plan, target);
+    pthread_mutex_unlock(&files->lock);
+    if (error) {
+        log_errno(error, "cannot note the damaged files");
+        files->ctx->errors++;
+    }
+}
+
+/* A volume that was copied has other inode numbers, so the name counts too. */
+static enum status known_status(struct dupe_files *files, const struct scrub_file *file,
+                                const struct tracked_file *tracked,
+                                const struct pass_result *result)
+{
+    if (status_is_damage(result->status))
+        return result->status;
+    if (tracked && tracked->has_row && row_is_damaged(&tracked->row))
+        return tracked->row.status;
+    pthread_mutex_lock(&files->lock);
+    bool is_damaged = damaged_files_have(&files->damaged, file->target, result);
+    pthread_mutex_unlock(&files->lock);
+    return is_damaged ? STATUS_CORRUPT : STATUS_OK;
+}
+
 static int survey(void *context, void *subject, struct scrub_file *file, struct result_slot *slot)
 {
     struct dupe_files *files = context;
     uint64_t min_bytes = max_u64(files->ctx->plan->dupes.min_bytes, 1);
-    const struct tracked_file *tracked = slot->tracked;
-    struct pass_request request = {
-        .goal = PASS_LIST, .witness = tracked_witness(tracked), .bounds.size_below = 1};
     struct pass_result result;
 
     (void)subject;
-    if (tracked && tracked->has_row && row_is_damaged(&tracked->row)) {
-        slot->result.status = tracked->row.status;
-        return 0;
-    }
     if ((uint64_t)file->st.st_size < min_bytes)
         return 0;
 
     int error = scrub_file_attach(file);
-    if (!error && (error = scrub_file_pass(file, &request, &result)) == PASS_TOO_LARGE) {
-        result = (struct pass_result){.size = scrub_file_size(file)};
-        error = 0;
-    }
-    if (error)
+    if (error ||
+        (error = scrub_file_pass(file, &(struct pass_request){.goal = PASS_PEEK}, &result)))
         return error;
-    if (status_is_damage(result.status))
-        slot->result.status = result.status;
-    return slot->result.status || result.size < min_bytes ? 0
-                                                          : add(files, file, slot->path, &result);
+    slot->result.status = known_status(files, file, slot->tracked, &result);
+    return slot->result.status || result.size < min_bytes ? 0 : add(files, slot->path, &result);
 }
 
 struct ordering {
@@ -150,8 +166,7 @@ void dupe_files_gather(struct dupe_files *files, struct scrub_ctx *ctx)
 {
     *files = (struct dupe_files){.ctx = ctx};
     pthread_mutex_init(&files->lock, NULL);
-    ctx->worker.examine = survey;
-    ctx->worker.examine_context = files;
+    ctx->worker.examiner = (struct file_examiner){load_damage, survey, files};
     for (size_t i = 0; i < ctx->plan->path_count; i++)
         visit_operand(ctx, ctx->plan->paths[i]);
     listed_visit_all(ctx);
@@ -163,6 +178,7 @@ void dupe_files_free(struct dupe_files *files)
 {
     for (size_t i = 0; i < files->count; i++)
         free_file(files->at[i]);
+    damaged_files_clear(&files->damaged);
     free((void *)files->at);
     pthread_mutex_destroy(&files->lock);
 }
@@ -177,14 +193,18 @@ static int examine_again(void *context, void *subject, struct scrub_file *file,
 {
     const struct revisit *revisit = context;
     struct dupe_file **known = subject;
+    struct pass_result found;
+    int error = known ? scrub_file_attach(file) : -ESTALE;
 
-    /* The name has gone to another file, or to a directory. */
-    if (!known || !inode_key_equal((*known)->key, file->inode.key))
-        return -ESTALE;
-
-    int error = scrub_file_attach(file);
     if (!error)
-        error = revisit->visit(revisit->context, known, file, slot);
+        error = scrub_file_pass(file, &(struct pass_request){.goal = PASS_PEEK}, &found);
+    /* The name may have gone to another file, or to a directory. */
+    if (!error)
+        error = inode_key_equal((*known)->key, found.key)
+                    ? revisit->visit(revisit->context, known, file, slot)
+                    : -ESTALE;
+    if (error == -EIO && !(error = scrub_file_explain_eio(file, &found)))
+        slot->result.status = found.status;
     if (!error && slot->result.status == STATUS_OK) {
         (*known)->left_out = false;
         slot->result.skipped = SKIP_DEFERRED;
@@ -198,8 +218,7 @@ void dupe_files_revisit(struct dupe_files *files, bool only_wanted, dupe_visitor
     struct scrub_ctx *ctx = files->ctx;
     struct revisit revisit = {visit, context};
 
-    ctx->worker.examine = examine_again;
-    ctx->worker.examine_context = &revisit;
+    ctx->worker.examiner = (struct file_examiner){NULL, examine_again, &revisit};
     for (size_t i = 0; i < files->count && !scrub_is_stopped(ctx); i++) {
         struct dupe_file *file = files->at[i];
 
@@ -214,7 +233,7 @@ void dupe_files_revisit(struct dupe_files *files, bool only_wanted, dupe_visitor
                    ORIGIN_OPERAND);
     }
     scrub_drain(ctx);
-    ctx->worker.examine_context = NULL;
+    ctx->worker.examiner = (struct file_examiner){0};
 }
 
 static int hash(void *context, struct dupe_file **known, struct scrub_file *file,
@@ -223,6 +242,7 @@ static int hash(void *context, struct dupe_file **known, struct scrub_file *file
     struct dupe_file *dupe = *known;
     struct pass_request request = {.goal = PASS_LIST,
                                    .algs = dupe->algs | dupe->wanted_algs,
+                                   .needs_csum = true,
                                    .witness = tracked_witness(slot->tracked)};
     struct pass_result result;
     int error = scrub_file_pass(file, &request, &result);

@@ -3,12 +3,13 @@
 #define SUMFS_SCRUB_DUPES_FILES_H
 
 #include "scrub/context.h"
+#include "scrub/dupes/damaged.h"
 
 /* Of each digest, so that a million files fit in memory. */
 #define DUPE_DIGEST_BYTES 16
 
 struct dupe_file {
-    struct inode_key key;
+    struct inode_key key; /* the backing file's, which is the same by any way to it */
     uint64_t size, file_csum;
     uint8_t (*digests)[DUPE_DIGEST_BYTES]; /* one for each of algs, by rising id */
     uint16_t algs;
@@ -20,7 +21,8 @@ struct dupe_file {
 
 struct dupe_files {
     struct scrub_ctx *ctx;
-    pthread_mutex_t lock; /* for adding */
+    pthread_mutex_t lock; /* for all below, while they are gathered */
+    struct damaged_files damaged;
     struct dupe_file **at;
     size_t count, capacity;
 };

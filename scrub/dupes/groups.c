@@ -63,10 +63,16 @@ static bool has_one_block_size(struct file_run run)
     return true;
 }
 
-/* The algorithm that most of the files have. A CRC is enough only beside equal file csums. */
-static enum digest_alg commonest_alg(struct file_run run)
+/* Without equal file csums beside them, a CRC is too short, and MD5 and SHA-1 have collisions. */
+static unsigned usable_algs(struct file_run run)
 {
-    unsigned usable = has_one_block_size(run) ? DIGEST_STRONG : DIGEST_STRONG & ~DIGEST_CRCS;
+    unsigned weak = DIGEST_CRCS | DIGEST_BIT(DIGEST_MD5) | DIGEST_BIT(DIGEST_SHA1);
+
+    return has_one_block_size(run) ? DIGEST_STRONG : DIGEST_STRONG & ~weak;
+}
+
+static enum digest_alg commonest_alg(struct file_run run, unsigned usable)
+{
     enum digest_alg best = FALLBACK_ALG;
     size_t most = 0;
 
@@ -86,7 +92,7 @@ static enum digest_alg commonest_alg(struct file_run run)
 /* The first round gives each file a file csum, and with it the digest that it will likely need. */
 static void want_csums(struct file_run run, struct dupe_groups *unused)
 {
-    unsigned algs = DIGEST_BIT(commonest_alg(run));
+    unsigned algs = DIGEST_BIT(commonest_alg(run, DIGEST_STRONG));
 
     (void)unused;
     for (size_t i = 0; i < run.count; i++)
@@ -95,7 +101,7 @@ static void want_csums(struct file_run run, struct dupe_groups *unused)
 
 static void want_one_digest(struct file_run run, struct dupe_groups *unused)
 {
-    unsigned algs = DIGEST_BIT(commonest_alg(run));
+    unsigned algs = DIGEST_BIT(commonest_alg(run, usable_algs(run)));
 
     (void)unused;
     for (size_t i = 0; i < run.count; i++)
@@ -117,26 +123,12 @@ static void want_digests(struct file_run run, struct dupe_groups *groups)
 
 static void add_group(struct file_run run, struct dupe_groups *groups)
 {
-    dupe_files_sort(run.at, run.count, NULL, NULL);
     groups->at[groups->count++] = run;
-}
-
-/* SHA-1 and MD5 have known collisions, which two file csums at one block size give away. */
-static void add_unless_collision(struct file_run run, struct dupe_groups *groups)
-{
-    dupe_files_sort(run.at, run.count, by_csum, NULL);
-    for (size_t i = 1; i < run.count; i++)
-        if (run.at[i]->block_shift && run.at[i]->block_shift == run.at[i - 1]->block_shift &&
-            run.at[i]->file_csum != run.at[i - 1]->file_csum) {
-            split(run, by_csum, NULL, add_group, groups);
-            return;
-        }
-    add_group(run, groups);
 }
 
 static void group_by_digest(struct file_run run, struct dupe_groups *groups)
 {
-    enum digest_alg alg = commonest_alg(run);
+    enum digest_alg alg = commonest_alg(run, usable_algs(run));
     size_t kept = 0;
 
     /* One that was edited between the rounds may have come to lack it. */
@@ -147,7 +139,7 @@ static void group_by_digest(struct file_run run, struct dupe_groups *groups)
             run.at[i] = run.at[kept];
             run.at[kept++] = file;
         }
-    split((struct file_run){run.at, kept}, by_digest, &alg, add_unless_collision, groups);
+    split((struct file_run){run.at, kept}, by_digest, &alg, add_group, groups);
 }
 
 static void find_groups(struct file_run run, struct dupe_groups *groups)

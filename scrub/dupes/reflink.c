@@ -4,13 +4,16 @@
 #include <inttypes.h>
 #include <linux/fs.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
+#include <sys/statvfs.h>
 
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "scrub/interrupt.h"
 #include "scrub/visit.h"
+#include "store/direct.h"
 
 /* Some kernels take no more in one call. */
 #define CALL_MAX_BYTES (16 * MIB)
@@ -27,7 +30,12 @@
 static int open_behind_mount(const struct scrub_target *target,
                              const struct resolved_path *resolved)
 {
+    struct statvfs mount;
     struct backing backing;
+
+    if (fstatvfs(resolved->folder->fd, &mount) == 0 && (mount.f_flag & ST_RDONLY))
+        return -EROFS;
+
     int result = backing_open_mount(&backing, target->mount_fd, target->backing_path);
     char *folder = result ? NULL : backing_path_of(&backing, resolved->folder->fd);
     char *path = folder ? text_format("%s%s%s", folder, *folder ? "/" : "", resolved->name) : NULL;
@@ -67,27 +75,12 @@ static int open_backing_file(struct scrub_ctx *ctx, const char *path)
     return result;
 }
 
-/* Returns whether this is the first refusal on the file's filesystem. */
-static bool note_refusal(struct reflinker *reflinker, const struct dupe_file *file, int error)
-{
-    struct inode_key key = {file->key.device, (uint64_t)-error};
-
-    if (map_find(&reflinker->refused, key))
-        return false;
-
-    struct map_link *link = malloc(sizeof(*link));
-    if (link) {
-        *link = (struct map_link){.key = key};
-        if (map_insert(&reflinker->refused, link))
-            free(link);
-    }
-    return true;
-}
-
 static void report(struct reflinker *reflinker, const struct dupe_file *file, int error)
 {
+    struct inode_key refusal = {file->key.device, (uint64_t)-error};
     const char *reason =
-        error == IS_ENCRYPTED ? "on an encrypted volume, equal files are stored differently"
+        error == -EROFS         ? "it is mounted read-only"
+        : error == IS_ENCRYPTED ? "on an encrypted volume, equal files are stored differently"
         : error == -EOPNOTSUPP || error == -ENOTTY
             ? "its filesystem cannot share extents; btrfs can, and XFS with reflink=1"
             : NULL;
@@ -95,8 +88,10 @@ static void report(struct reflinker *reflinker, const struct dupe_file *file, in
     reflinker->ctx->errors++;
     if (!reason)
         log_errno(error, "%s: cannot share its extents", file->path);
-    else if (note_refusal(reflinker, file, error))
+    else if (!map_find(&reflinker->refused, refusal))
         log_error("%s: %s. Other such files there are not named", file->path, reason);
+    if (reason)
+        map_add_key(&reflinker->refused, refusal);
 }
 
 static int hold(struct reflinker *reflinker, struct reflink_end *end, const struct dupe_file *file)
@@ -125,10 +120,6 @@ static int64_t dedupe(const struct reflinker *reflinker, uint64_t from, uint64_t
     request.range.src_length = length;
     request.range.dest_count = 1;
     *info = (struct file_dedupe_range_info){.dest_fd = reflinker->copy.fd, .dest_offset = to};
-    /* The kernel compares what it has cached, and a good copy must not give way to a bad sector. */
-    if (length)
-        posix_fadvise(reflinker->original.fd, (off_t)round_down(from, CALL_MAX_BYTES),
-                      2 * CALL_MAX_BYTES, POSIX_FADV_DONTNEED);
     if (ioctl(reflinker->original.fd, FIDEDUPERANGE, &request) < 0)
         return io_error();
     if (info->status)
@@ -136,21 +127,50 @@ static int64_t dedupe(const struct reflinker *reflinker, uint64_t from, uint64_t
     return (int64_t)info->bytes_deduped;
 }
 
-/* Returns false if the two are on different filesystems, which is all that it does not report. */
+/* The kernel compares what it has cached, and a good copy must not give way to a bad sector. */
+static int compare_with_disk(const struct reflinker *reflinker, uint64_t from, uint64_t to,
+                             uint64_t length)
+{
+    size_t room = round_up(min_u64(length, MIB), DIRECT_ALIGN);
+    uint8_t *original = aligned_alloc(DIRECT_ALIGN, 2 * room), *copy = original + room;
+    struct direct_reader direct = {.fd = -1};
+    int error = original ? direct_open(&direct, (struct inode){reflinker->original.fd,
+                                                               reflinker->original.file->key})
+                         : -ENOMEM;
+
+    for (uint64_t at = 0; !error && at < length && !interrupt_signal(); at += room) {
+        ssize_t bytes = (ssize_t)min_u64(room, length - at);
+        ssize_t got =
+            direct_read(&direct, reflinker->original.fd, original, (size_t)bytes, from + at);
+
+        if (got == bytes)
+            got = io_read_at(reflinker->copy.fd, copy, (size_t)bytes, to + at);
+        error = got < 0                                                      ? (int)got
+                : got != bytes || memcmp(original, copy, (size_t)bytes) != 0 ? BYTES_DIFFER
+                                                                             : 0;
+    }
+    direct_close(&direct);
+    free(original);
+    return error;
+}
+
+/* Returns false if another original may do. It reports all but that the filesystems differ. */
 static bool share(struct reflinker *reflinker, struct file_place original, struct file_place copy,
                   uint64_t length)
 {
     struct scrub_ctx *ctx = reflinker->ctx;
-    int64_t result = 0;
+    int64_t result;
     uint64_t done = 0;
 
     if (hold(reflinker, &reflinker->original, original.file) < 0)
         return false;
     if (hold(reflinker, &reflinker->copy, copy.file) < 0)
         return true;
-    if (ctx->plan->dry_run && (result = dedupe(reflinker, 0, 0, 0)) == 0)
+    if (!(result = dedupe(reflinker, 0, 0, 0)) && !ctx->plan->dry_run)
+        result = compare_with_disk(reflinker, original.offset, copy.offset, length);
+    if (!result && ctx->plan->dry_run)
         done = length;
-    while (!ctx->plan->dry_run && done < length && !interrupt_signal() &&
+    while (result >= 0 && done < length && !interrupt_signal() &&
            (result = dedupe(reflinker, original.offset + done, copy.offset + done,
                             min_u64(length - done, CALL_MAX_BYTES))) > 0)
         done += (uint64_t)result;
@@ -158,13 +178,13 @@ static bool share(struct reflinker *reflinker, struct file_place original, struc
     if (result == BYTES_DIFFER) {
         log_error(
             "%s and %s differ, although their digests do not: one was just edited, or is damaged. "
-            "Run `sumfs verify` on both",
+            "Run `sumfs scrub` on both",
             original.file->path, copy.file->path);
         ctx->errors++;
     } else if (result < 0 && result != -EXDEV) {
         report(reflinker, result == -EOPNOTSUPP ? original.file : copy.file, (int)result);
     }
-    return result != -EXDEV && result != -EOPNOTSUPP;
+    return result != -EXDEV && result != -EOPNOTSUPP && result != BYTES_DIFFER;
 }
 
 void reflink_range(struct reflinker *reflinker, struct file_place original, struct file_place copy,
@@ -193,11 +213,6 @@ void reflink_files(struct reflinker *reflinker, struct dupe_file *const *equal, 
     }
 }
 
-static void free_link(struct map_link *link)
-{
-    free(link);
-}
-
 void reflinker_end(struct reflinker *reflinker)
 {
     if (reflinker->apart_bytes && !reflinker->ctx->errors)
@@ -208,5 +223,5 @@ void reflinker_end(struct reflinker *reflinker)
         io_close(reflinker->original.fd);
     if (reflinker->copy.file)
         io_close(reflinker->copy.fd);
-    map_clear(&reflinker->refused, free_link);
+    map_clear_keys(&reflinker->refused);
 }

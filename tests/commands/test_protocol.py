@@ -27,7 +27,7 @@ def request_number(direction, number, size):
 
 
 STATUS_LAYOUT = struct.Struct("=iBBHIIQII4Q64s192s4096s")
-PASS_BYTES, FEED_BYTES = 3224, 8184
+PASS_BYTES, FEED_BYTES = 3248, 8184
 STATUS = request_number(READ, 1, STATUS_LAYOUT.size)
 DAMAGED = request_number(READ | WRITE, 2, 4104)
 SYNC = request_number(0, 3, 0)
@@ -142,7 +142,7 @@ def test_an_ioctl_that_is_not_ours_is_no_matter_of_versions(volume):
 
 @pytest.mark.parametrize("request_, fields", [
     *((request, {4: 1}) for request in VERSIONED),
-    (PASS, {GOAL: 10}), (PASS, {FLAGS: 64}), (PASS, {FLAGS: 1 << 31}), (PASS, {ALGS + 4: 1}),
+    (PASS, {GOAL: 11}), (PASS, {FLAGS: 128}), (PASS, {FLAGS: 1 << 31}), (PASS, {ALGS + 4: 1}),
     (PASS, {ALGS: 1 << 15}), (PASS, {EXPECTED_ALGS: 1 << 15}), (PASS, {EXPECTED_ALGS: 1 << 16}),
     (PASS, {EXPECTED: 1}), (PASS, {EXPECTED_ALGS: 1, EXPECTED + 20: 1}), (PASS, {RESULT: 1}),
     (REPAIR_FEED, {16: 8161}), (REPAIR_FEED, {20: 1}), (REPAIR_FEED, {24: 1}),

@@ -58,7 +58,8 @@ def test_files_without_a_record_are_read_and_holes_are_not(archive, rng):
 
 @pytest.mark.parametrize("env, cause", [
     ({"SUMFS_FAKE_SORT_ROOM": "7"}, None), ({"SUMFS_FAKE_SORT_FAULT": "1"}, "cannot sort"),
-    ({"SUMFS_FAKE_SORT_FAULT": "2"}, "wrong answer"), ({"SUMFS_FAKE_SORT_FAULT": "3"}, "wrong answer"),
+    ({"SUMFS_FAKE_SORT_FAULT": "2"}, "wrong answer"),
+    ({"SUMFS_FAKE_SORT_FAULT": "3"}, "wrong answer"),
     pytest.param({"SUMFS_FAKE_SORT_FAULT": "4"}, "more than 10 s", marks=pytest.mark.long)])
 @places("unmounted-fake-gpu")
 def test_a_small_or_faulty_card_changes_no_answer(archive, rng, env, cause):

@@ -7,8 +7,8 @@ import pytest
 
 from archive import EVERYWHERE, PLAIN, Archive, archive_fixture, places, write_tree  # noqa: F401
 from duplicates import dupes, equal_files, groups_of
-from harness import AWKWARD_NAMES, BLOCK, digest, flip, opened, refused
-from host import MIB, REPO, run
+from harness import AWKWARD_NAMES, BLOCK, attr, digest, flip, mtime_kept, opened, refused
+from host import MIB, REPO, USER, run
 
 # Wang, Feng, Lai and Yu's two messages with one MD5.
 COLLISION = bytes.fromhex(
@@ -44,9 +44,10 @@ def test_new_and_changed_files_are_read_only_if_another_has_their_size(archive, 
                                "lone": rng.randbytes(2 * MIB)})
     os.utime(archive.backing / "touched", (1, 1))
     os.setxattr(archive.backing / "lone", "user.sha1", digest("sha1", contents["lone"]).encode())
-    lines, summary, _ = dupes(archive.volume, archive.top)
-    assert groups_of(lines, archive.top) == [["edited", "new", "old"]]
-    assert summary["bytes_read"] == 2000
+    for _ in range(2):
+        lines, summary, _ = dupes(archive.volume, archive.top)
+        assert groups_of(lines, archive.top) == [["edited", "new", "old"]]
+        assert summary["bytes_read"] == 2000
     assert archive.json("verify", archive.top / "new", rc=3).statuses == {"new": "new"}
 
 
@@ -63,7 +64,7 @@ def test_a_file_that_was_written_out_of_order(sandbox, rng):
 
 @pytest.mark.parametrize("options, files_read", [
     (["hash=sha1"], 0), (["hash=blake3"], 1), (["hash=crc32c"], 1),
-    (["hash=sha1", "block_size=4K"], 0), (["hash=md5", "block_size=4K"], 2)])
+    (["hash=sha1", "block_size=4K"], 4), (["hash=blake3", "block_size=4K"], 2)])
 def test_across_volumes_of_any_kind(sandbox, rng, options, files_read):
     data = rng.randbytes(2 * BLOCK)
     first, second = sandbox.volume().mount(), sandbox.volume("encrypted").mount(*options)
@@ -86,14 +87,21 @@ def test_one_file_is_never_its_own_duplicate(archive, rng):
     assert groups_of(lines, archive.top) == [["three", "two"]] and summary["files"] == 3
 
 
-@pytest.mark.parametrize("other_block_size", [False, True])
-def test_an_md5_collision_is_no_duplicate(sandbox, other_block_size):
+def test_nor_by_another_way_to_it(sandbox, rng):
+    volume = sandbox.volume().mount()
+    (volume.mnt / "only").write_bytes(b"copy")
+    os.link(volume.backing / "only", (outside := sandbox.folder()) / "link")
+    lines, summary, _ = dupes(volume.remount("ro"), volume.mnt, volume.backing, outside)
+    assert (lines, summary["files"]) == ([], 1)
+
+
+@pytest.mark.parametrize("block_size", ["64K", "4K"])
+def test_an_md5_collision_is_no_duplicate(sandbox, block_size):
     assert COLLISION != TWIN and digest("md5", COLLISION) == digest("md5", TWIN)
     volume = sandbox.volume().mount("hash=md5")
-    write_tree(volume.mnt, {"one": COLLISION, "twin": TWIN})
-    if other_block_size:
-        (volume.remount("hash=md5", "block_size=4K").mnt / "third").write_bytes(TWIN)
-    assert groups_of(dupes(volume, volume.mnt)[0], volume.mnt) in ([], [["third", "twin"]])
+    (volume.mnt / "one").write_bytes(COLLISION)
+    (volume.remount("hash=md5", f"block_size={block_size}").mnt / "twin").write_bytes(TWIN)
+    assert dupes(volume, volume.mnt)[0] == []
 
 
 @places(*EVERYWHERE)
@@ -104,6 +112,33 @@ def test_a_file_that_is_known_to_be_damaged_is_named_and_left_out(archive, rng):
     lines, summary, stderr = dupes(archive.volume, archive.top, rc=1)
     assert groups_of(lines, archive.top) == [["a", "c"]] and summary["corrupt"] == 1
     assert "b is corrupt; it is left out" in stderr
+
+
+@pytest.mark.parametrize("how", ["from above", "renamed", "linked", "cut short"])
+def test_however_it_is_reached(sandbox, rng, how):
+    (backing := sandbox.folder() / "volume").mkdir()
+    archive = Archive(sandbox, "unmounted", backing=backing)
+    archive.fill(dict.fromkeys("abc", rng.randbytes(2 * BLOCK)))
+    if how == "cut short":
+        with mtime_kept(backing / "b"):
+            os.truncate(backing / "b", 1000)
+    else:
+        flip(backing / "b", 0)
+        archive.run("scrub", backing, rc=1)
+    if how in ("renamed", "linked"):
+        (os.rename if how == "renamed" else os.link)(backing / "b", backing / "0")
+    lines, _, _ = dupes(archive.volume, backing.parent if how == "from above" else backing, rc=1)
+    assert groups_of(lines, backing) == [["a", "c"]]
+
+
+@pytest.mark.root
+def test_another_user_hears_of_what_the_mount_has_met_and_of_the_closed_catalogue(sandbox, rng):
+    volume = sandbox.volume().mount("allow_other")
+    write_tree(volume.mnt, dict.fromkeys("abc", rng.randbytes(BLOCK)))
+    volume.damage("b", 0)
+    assert attr(volume.mnt / "b", "sumfs.verify").startswith("corrupt")
+    lines, _, stderr = dupes(volume, volume.mnt, user=USER, rc=1)
+    assert groups_of(lines, volume.mnt) == [["a", "c"]] and "catalogue" in stderr
 
 
 def test_damage_that_the_hashing_meets_is_left_out_too(archive, rng):

@@ -1,5 +1,6 @@
 """--reflink frees the space, and changes nothing that can be seen."""
 
+import mmap
 import os
 
 import pytest
@@ -8,6 +9,7 @@ from archive import PLAIN, Archive, snapshot, write_tree
 from duplicates import dupes
 from harness import BLOCK, flip
 from host import MIB, run
+from trials import spoil_sector
 
 pytestmark = pytest.mark.root
 SIZE = 17 * MIB + 5  # More than one call takes, and no whole number of sectors.
@@ -30,7 +32,8 @@ def visible(top):
 @pytest.mark.parametrize("mode", [[], ["--blocks"]])
 def test_equal_data_is_stored_once(sandbox, rng, kind, place, mode):
     archive = Archive(sandbox, place, disk=sandbox.disk(kind))
-    archive.fill({**dict.fromkeys(["a", "b", "sub/c"], rng.randbytes(SIZE)), "d": rng.randbytes(SIZE)})
+    archive.fill({**dict.fromkeys(["a", "b", "sub/c"], rng.randbytes(SIZE)),
+                  "d": rng.randbytes(SIZE)})
     os.chmod(archive.top / "b", 0o444)
     before = visible(archive.backing)
     _, summary, _ = dupes(archive.volume, archive.top, "--reflink", "--dry-run", *mode)
@@ -56,10 +59,30 @@ def test_blocks_are_shared_within_a_file_and_between_unequal_ones(sandbox, rng):
 
 def test_a_good_copy_does_not_give_way_to_a_damaged_one(sandbox, rng):
     archive = Archive(sandbox, "unmounted", disk=sandbox.disk("xfs"))
-    data = archive.fill(dict.fromkeys("ab", rng.randbytes(BLOCK)))["a"]
+    data = archive.fill(dict.fromkeys("abc", rng.randbytes(BLOCK)))["a"]
     flip(archive.top / "a", 5)
     _, summary, stderr = dupes(archive.volume, archive.top, "--reflink", rc=2)
-    assert "damaged" in stderr and summary["reflinked_bytes"] == 0 and archive.read("b") == data
+    assert "damaged" in stderr and summary["reflinked_bytes"] == BLOCK and archive.read("b") == data
+    assert [shared_extents(archive.top / name) for name in "abc"] == [{False}, {True}, {True}]
+
+
+def test_nor_to_a_bad_sector_whose_good_page_is_in_use(sandbox, rng):
+    archive = Archive(sandbox, "unmounted", disk=(disk := sandbox.disk("xfs")))
+    data = archive.fill(dict.fromkeys("ab", rng.randbytes(BLOCK)))["a"]
+    os.sync()
+    with open(archive.top / "a", "rb") as file, \
+            mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as held:
+        spoil_sector(disk, archive.top / "a", 0)
+        assert held[:] == data
+        assert "damaged" in dupes(archive.volume, archive.top, "--reflink", rc=2)[2]
+    assert shared_extents(archive.top / "b") == {False}
+
+
+def test_a_read_only_mount_is_left_as_it_is(sandbox, rng):
+    archive = Archive(sandbox, "mounted", disk=sandbox.disk("xfs"))
+    archive.fill(dict.fromkeys("ab", rng.randbytes(BLOCK)))
+    assert "read-only" in dupes(archive.volume.remount("ro"), archive.top, "--reflink", rc=2)[2]
+    assert shared_extents(archive.backing / "b") == {False}
 
 
 @pytest.mark.parametrize("dry", [[], ["--dry-run"]])

@@ -2,30 +2,17 @@
 
 import errno
 import os
-import re
 
 import pytest
 
 from archive import EVERYWHERE, Archive, block_range, listing, write_tree
-from harness import BLOCK, PAGE, attr, fails, opened
+from harness import BLOCK, attr, fails, opened
 from host import KIB, MIB, run
-from trials import sync, verdict, write_at
+from trials import spoil_sector, verdict, write_at
 
 pytestmark = pytest.mark.root
 
 ROT_AT = 20 * BLOCK + 9000
-
-
-def spoil_sector(disk, path, offset):
-    """Changes the image under a file whose pages are cached, and stay so."""
-    sync(path)
-    path.read_bytes()
-    extents = re.findall(r"^ *\d+: +(\d+)\.\. *(\d+): +(\d+)\.\.",
-                         run("filefrag", "-v", f"-b{PAGE}", path).stdout, re.M)
-    page = offset // PAGE
-    [physical] = [int(at) + page - int(first) for first, last, at in extents
-                  if int(first) <= page <= int(last)]
-    write_at(disk.image, physical * PAGE + 1024, b"rot" * 100)
 
 
 def make_cold(path):

@@ -5,15 +5,16 @@ import errno
 import fcntl
 import json
 import os
+import re
 import struct
 
 import pytest
 
 import reader
 from harness import PAGE, PAGE_PAYLOAD, PASSPHRASE, attr, fails, holds, opened
-from host import KIB, libc
+from host import KIB, libc, run
 
-CONTROL_SYNC = 0xE503  # See scrub/control.h.
+CONTROL_SYNC = 0xE503  # See control/protocol.h.
 KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE = 1, 2, 16
 SMALL_BLOCK = 4 * KIB
 SMALL_BLOCKS = "block_size=4K"  # Lets a small file have a table file.
@@ -199,3 +200,15 @@ def volume_with(sandbox, config, data, **options):
     populate(volume, {"f": data})
     volume.unmount()
     return volume
+
+
+def spoil_sector(disk, path, offset):
+    """Changes the image under a file whose pages are cached, and stay so."""
+    sync(path)
+    path.read_bytes()
+    extents = re.findall(r"^ *\d+: +(\d+)\.\. *(\d+): +(\d+)\.\.",
+                         run("filefrag", "-v", f"-b{PAGE}", path).stdout, re.M)
+    page = offset // PAGE
+    [physical] = [int(at) + page - int(first) for first, last, at in extents
+                  if int(first) <= page <= int(last)]
+    write_at(disk.image, physical * PAGE + 1024, b"rot" * 100)
