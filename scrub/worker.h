@@ -16,6 +16,7 @@ struct file_examiner {
     /* For a file that was found. It may set slot->result. */
     int (*examine)(void *context, void *subject, struct scrub_file *file, struct result_slot *slot);
     void *context;
+    bool peeks; /* it reads no content, so every file is as little work as a small one */
 };
 
 struct scrub_worker {
@@ -56,7 +57,7 @@ struct scrub_job {
 /* Copies or holds all that it needs. Returns NULL after a failure, which it has reported. */
 struct scrub_job *scrub_job_new(struct scrub_worker *worker, const struct candidate *candidate);
 
-/* Looks the file up. Returns its size, or -1 after it has finished the job. */
+/* Looks the file up. Returns the bytes that it may read, or -1 after it has finished the job. */
 int64_t scrub_job_find(struct scrub_job *pooled);
 
 /* Opens the file. Returns true if it needs a pass here, and otherwise finishes the job itself. */

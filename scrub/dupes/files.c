@@ -166,7 +166,7 @@ void dupe_files_gather(struct dupe_files *files, struct scrub_ctx *ctx)
 {
     *files = (struct dupe_files){.ctx = ctx};
     pthread_mutex_init(&files->lock, NULL);
-    ctx->worker.examiner = (struct file_examiner){load_damage, survey, files};
+    ctx->worker.examiner = (struct file_examiner){load_damage, survey, files, .peeks = true};
     for (size_t i = 0; i < ctx->plan->path_count; i++)
         visit_operand(ctx, ctx->plan->paths[i]);
     listed_visit_all(ctx);
@@ -218,7 +218,7 @@ void dupe_files_revisit(struct dupe_files *files, bool only_wanted, dupe_visitor
     struct scrub_ctx *ctx = files->ctx;
     struct revisit revisit = {visit, context};
 
-    ctx->worker.examiner = (struct file_examiner){NULL, examine_again, &revisit};
+    ctx->worker.examiner = (struct file_examiner){.examine = examine_again, .context = &revisit};
     for (size_t i = 0; i < files->count && !scrub_is_stopped(ctx); i++) {
         struct dupe_file *file = files->at[i];
 
