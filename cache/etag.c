@@ -133,9 +133,8 @@ static int compute_unchanged(struct file *file, uint64_t part_bytes, const struc
 
     if (error)
         return error;
-    while (upload.size / upload.part_bytes + (upload.size % upload.part_bytes != 0) > MAX_PARTS)
+    while ((upload.parts = upload.size ? (upload.size - 1) / upload.part_bytes + 1 : 1) > MAX_PARTS)
         upload.part_bytes *= 2;
-    upload.parts = upload.size ? (upload.size - 1) / upload.part_bytes + 1 : 1;
     if (!(upload.md5s = malloc(upload.parts * MD5_BYTES)))
         return -ENOMEM;
     hash_parts_on_all_cores(&upload, cancel);

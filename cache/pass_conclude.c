@@ -226,8 +226,7 @@ static int conclude_sound_blocks(struct pass *pass, const struct verify_result *
         (wrong || (differing & ~(whole && !whole->used_gpu ? computed : 0))))
         return PASS_IN_DOUBT;
 
-    /* One wrong digest is outvoted by the csums, but not two. A folded one only repeats the other.
-     */
+    /* One wrong digest is outvoted by the csums, but not two independent ones. */
     if ((wrong & ~verify_folded_algs(&pass->plan)) && pass->disputed.count) {
         result->damage = pass->disputed;
         result->status = STATUS_CORRUPT;

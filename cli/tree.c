@@ -79,8 +79,7 @@ static void judge_list(const struct tree_options *options, struct totals *totals
             "%s: all %" PRIu64 " files that were compared differ. The list may be for other files. "
             "It also does not name its algorithm, which may be another with digests of the same "
             "length. For BLAKE3, add --hash blake3. For BLAKE2b-256 or -512, use b2sum -c. BSD "
-            "tags, "
-            "ALGORITHM (NAME) = DIGEST, as --tag writes, leave no doubt",
+            "tags, ALGORITHM (NAME) = DIGEST, as --tag writes, leave no doubt",
             options->manifest, totals->list_differed);
     else if (totals->list_differed && !totals->list_matched &&
              manifest_index_is_doubtful(plan->list))

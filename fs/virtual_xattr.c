@@ -251,7 +251,7 @@ static int compare_value(fuse_req_t req, const struct target *target,
 
     if (error)
         return error;
-    if (parsed->is_borrowed)
+    if (parsed->may_be_users)
         error = query_whole(file, parsed->alg, &cancel, &digests);
     else if (!query_at_hand(file, parsed->alg, &digests))
         error = -ENODATA;
@@ -270,17 +270,17 @@ bool virtual_xattr_takes(fuse_req_t req, const struct target *target, const char
     struct stat st;
 
     if (parsed.kind != NAME_WHOLE || !S_ISREG(target->node->type))
-        return parsed.kind != NAME_ORDINARY && !parsed.is_borrowed;
+        return parsed.kind != NAME_ORDINARY && !parsed.may_be_users;
     if (length == 2 * digest_bytes(parsed.alg))
         memcpy(hex, value, length);
 
     bool is_digest = length && strspn(hex, "0123456789abcdefABCDEF") == length;
-    if (parsed.is_borrowed && !is_digest)
+    if (parsed.may_be_users && !is_digest)
         return false;
 
     /* tar sets the attributes before the content. Its digest must not get past encryption. */
     bool is_early = fstat(target->inode.fd, &st) == 0 && st.st_size == 0;
-    if (is_early && (!parsed.is_borrowed || target->fs->volume->key))
+    if (is_early && (!parsed.may_be_users || target->fs->volume->key))
         return true;
 
     int same = compare_value(req, target, &parsed, hex);
@@ -288,6 +288,6 @@ bool virtual_xattr_takes(fuse_req_t req, const struct target *target, const char
     if (same == 0 && !is_early)
         log_warning("%s: %s a value for %s that differs from the file's digest",
                     io_path(target->inode.fd).text,
-                    parsed.is_borrowed ? "kept, but hid," : "ignored", name);
-    return same == 1 || !parsed.is_borrowed;
+                    parsed.may_be_users ? "kept, but hid," : "ignored", name);
+    return same == 1 || !parsed.may_be_users;
 }

@@ -74,6 +74,6 @@ struct xattr_name xattr_name_parse(const char *name, unsigned algs)
         parsed.kind = NAME_WHOLE;
     else if (skip(&name, ".block."))
         parse_blocks(&parsed, name);
-    parsed.is_borrowed = !(DIGEST_XATTRS_RESERVED & DIGEST_BIT(parsed.alg));
+    parsed.may_be_users = !(DIGEST_XATTRS_RESERVED & DIGEST_BIT(parsed.alg));
     return parsed;
 }

@@ -21,7 +21,7 @@ struct xattr_name {
     enum digest_alg alg;
     uint64_t first, last; /* blocks */
     uint64_t part_bytes;  /* of an ETag */
-    bool is_borrowed;     /* it would be ordinary if the mount's hash did not name the algorithm */
+    bool may_be_users;    /* it would be ordinary if the mount's hash did not name the algorithm */
 };
 
 /* algs are the mount's. */

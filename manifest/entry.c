@@ -52,8 +52,7 @@ static unsigned algs_with_digits(size_t digits)
     return algs;
 }
 
-/* The oldest algorithm of that length, unless another is named. No CRC is guessed: there are many.
- */
+/* The oldest algorithm of that length, unless another is named. A CRC is never guessed. */
 static void set_untagged(struct entry_parser *parser, const char *hex, size_t digits)
 {
     const struct manifest_origin *origin = parser->origin;

@@ -60,8 +60,7 @@ static int append(struct dupe_files *files, struct dupe_file *file)
 
 static int add(struct dupe_files *files, const char *path, const struct pass_result *result)
 {
-    struct dupe_file *file =
-        calloc(1, offsetof(struct dupe_file, path) + strlen(path) + sizeof(uint64_t));
+    struct dupe_file *file = calloc(1, sizeof(*file) + strlen(path) + 1);
 
     if (!file)
         return -ENOMEM;
@@ -262,6 +261,12 @@ static int hash(void *context, struct dupe_file **known, struct scrub_file *file
 
 void dupe_files_hash(struct dupe_files *files)
 {
+    bool any_wanted = false;
+
+    for (size_t i = 0; i < files->count; i++)
+        any_wanted |= files->at[i]->wanted_algs != 0;
+    if (!any_wanted)
+        return;
     dupe_files_sort(files->at, files->count, NULL, NULL);
     dupe_files_revisit(files, true, hash, NULL);
 }

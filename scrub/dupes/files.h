@@ -50,7 +50,7 @@ typedef int dupe_visitor(void *context, struct dupe_file **known, struct scrub_f
 void dupe_files_revisit(struct dupe_files *files, bool only_wanted, dupe_visitor *visit,
                         void *context);
 
-/* Computes the wanted digests. This puts the files in the order of their paths. */
+/* Computes the wanted digests. This may reorder the files. */
 void dupe_files_hash(struct dupe_files *files);
 
 /* The file has a digest of this algorithm. */
