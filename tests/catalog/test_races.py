@@ -84,7 +84,9 @@ def test_a_result_does_not_pass_to_the_file_that_takes_the_name(archive, rng):
     archive.fill({"a": rng.randbytes(BLOCK), "b": rng.randbytes(BLOCK), "z": bytes(4 * MIB)})
     sql(archive, "UPDATE files SET verified_ns = 0, visited_ns = iif(path = 'b', 1, 0)")
     with start_scrub(archive, "--limit", "256K", "--time", "3s") as process:
-        wait_until(lambda: sql(archive, "SELECT * FROM scrubs"), "the scrub to begin")
+        # Any earlier, the scrub might rightly verify the file that has taken the name.
+        wait_until(lambda: f"{archive.top}/z" in run("ls", "-l", f"/proc/{process.pid}/fd",
+                                                     rc=None).stdout, "it is done with a")
         (archive.top / "b").rename(archive.top / "a")
         process.wait()
     assert column(archive, "verified_ns")["a"] == 0
