@@ -5,12 +5,16 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/parallel.h"
 #include "base/util.h"
 #include "batch/gpu.h"
 #include "kernels/device_error.h"
 
 /* A core sorts about this many in the time that CUDA takes to start. */
 #define GPU_MIN_PAIRS_PER_CORE (1U << 22)
+
+/* Fewer are checked before a thread has started. */
+#define MIN_CHECK_PAIRS 65536
 
 #define SORT_TIMEOUT_NS (10 * SECOND_NS)
 
@@ -60,6 +64,7 @@ void sorter_destroy(struct sorter *sorter)
 struct card_sort {
     struct device *device;
     struct pairs from, to;
+    unsigned threads;
     struct device_error error;
     int result;
 };
@@ -68,24 +73,56 @@ static void *run_on_card(void *context)
 {
     struct card_sort *sort = context;
 
-    sort->result = device_sort(sort->device, &sort->from, &sort->to, &sort->error);
+    sort->result = device_sort(sort->device, &sort->from, &sort->to, sort->threads, &sort->error);
     return NULL;
 }
 
-/* The same for the same pairs in any order. Sets in_order too. */
-static uint64_t sum_of(const struct pairs *pairs, bool *in_order)
+/* The sum is the same for the same pairs in any order. */
+struct pairs_check {
+    struct pairs pairs;
+    uint64_t sum;
+    bool in_order;
+};
+
+static void *check_share(void *context)
 {
-    uint64_t sum = 0;
+    struct pairs_check *check = context;
+    const uint64_t *keys = check->pairs.keys, *values = check->pairs.values;
+    uint64_t sum = 0, descents = 0;
 
-    *in_order = true;
-    for (size_t i = 0; i < pairs->count; i++) {
-        uint64_t mixed =
-            (pairs->keys[i] ^ pairs->values[i] * 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
+    for (size_t i = 0; i < check->pairs.count; i++) {
+        uint64_t mixed = (keys[i] ^ values[i] * 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
 
-        sum += (mixed ^ mixed >> 32) + pairs->keys[i];
-        *in_order &= !i || pairs->keys[i - 1] <= pairs->keys[i];
+        sum += (mixed ^ mixed >> 32) + keys[i];
+        descents += i && keys[i - 1] > keys[i];
     }
-    return sum;
+    check->sum = sum;
+    check->in_order = !descents;
+    return NULL;
+}
+
+static struct pairs_check check_pairs(const struct pairs *pairs, unsigned threads)
+{
+    unsigned count = parallel_share_count(pairs->count, MIN_CHECK_PAIRS, threads);
+    struct pairs_check shares[PARALLEL_MAX_SHARES], whole = {*pairs, 0, true};
+
+    for (unsigned i = 0; i < count; i++)
+        shares[i].pairs = pairs_share(pairs, i, count);
+    parallel_run(check_share, shares, sizeof(*shares), count);
+    for (unsigned i = 0; i < count; i++) {
+        const uint64_t *first = shares[i].pairs.keys;
+
+        whole.sum += shares[i].sum;
+        whole.in_order &= shares[i].in_order && (!i || first[-1] <= first[0]);
+    }
+    return whole;
+}
+
+static bool is_sorted(const struct pairs *pairs, uint64_t sum, unsigned threads)
+{
+    struct pairs_check check = check_pairs(pairs, threads);
+
+    return check.in_order && check.sum == sum;
 }
 
 /* Sorts some of the pairs into the same place of the spare arrays. Returns as device_sort does. */
@@ -95,18 +132,18 @@ static int sort_run(struct sorter *sorter, size_t first, size_t count)
     struct card_sort *sort = malloc(sizeof(*sort));
     struct device_error error;
     pthread_t thread;
-    bool in_order;
 
     if (!sort)
         return -ENOMEM;
-    *sort = (struct card_sort){sorter->gpu->device, pairs_slice(&sorter->pairs, first, count),
-                               .to = pairs_slice(&sorter->spare, first, count)};
+    *sort =
+        (struct card_sort){sorter->gpu->device, pairs_slice(&sorter->pairs, first, count),
+                           pairs_slice(&sorter->spare, first, count), .threads = sorter->threads};
     if (pthread_create(&thread, NULL, run_on_card, sort)) {
         free(sort);
         return -ENOMEM;
     }
 
-    uint64_t sum = sum_of(&sort->from, &in_order);
+    uint64_t sum = check_pairs(&sort->from, sorter->threads).sum;
     if (pthread_timedjoin_np(thread, NULL, &deadline)) {
         pthread_detach(thread);
         sorter->hangs = true;
@@ -116,7 +153,7 @@ static int sort_run(struct sorter *sorter, size_t first, size_t count)
     }
 
     int result = sort->result;
-    if (!result && (sum_of(&sort->to, &in_order) != sum || !in_order)) {
+    if (!result && !is_sorted(&sort->to, sum, sorter->threads)) {
         device_error_set(&sort->error, "a sort gave a wrong answer");
         result = -EIO;
     }

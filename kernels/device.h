@@ -47,10 +47,12 @@ int device_stream_run(struct device_stream *stream, struct device_error *error);
 /* Wipes the stream's device memory. Accepts NULL. */
 void device_stream_close(struct device_stream *stream);
 
-/* As sort_on_cpu, but leaves from as it is. Returns 0, -ENOMEM if the card is too small, or -EIO.
+/*
+ * As sort_on_cpu, but leaves from as it is. The threads do the copying. Returns 0, -ENOMEM if the
+ * card is too small, or -EIO.
  */
 int device_sort(struct device *device, const struct pairs *from, const struct pairs *to,
-                struct device_error *error);
+                unsigned threads, struct device_error *error);
 
 /*
  * Checks every batch kernel against known answers, on a stream of its own, whichever implementation

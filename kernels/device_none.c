@@ -63,11 +63,12 @@ void device_stream_close(struct device_stream *stream)
 }
 
 int device_sort(struct device *device, const struct pairs *from, const struct pairs *to,
-                struct device_error *error)
+                unsigned threads, struct device_error *error)
 {
     (void)device;
     (void)from;
     (void)to;
+    (void)threads;
     device_error_set(error, "%s", cause);
     return -EIO;
 }

@@ -1,14 +1,12 @@
 #include "kernels/sort.h"
 
-#include <pthread.h>
 #include <stdbool.h>
 #include <string.h>
 
-#include "base/util.h"
+#include "base/parallel.h"
 
 #define DIGIT_BITS 8
 #define DIGITS (1U << DIGIT_BITS)
-#define MAX_THREADS 64
 
 /* A thread takes about as long to start as this many pairs take in a pass. */
 #define MIN_SHARE_PAIRS 32768
@@ -44,20 +42,6 @@ static void *scatter(void *context)
     return NULL;
 }
 
-static void run_shares(void *(*run)(void *), struct sort_share *shares, unsigned count)
-{
-    pthread_t threads[MAX_THREADS];
-    unsigned started = 0;
-
-    while (started + 1 < count &&
-           pthread_create(&threads[started], NULL, run, &shares[started]) == 0)
-        started++;
-    for (unsigned i = started; i < count; i++)
-        run(&shares[i]);
-    while (started)
-        pthread_join(threads[--started], NULL);
-}
-
 /* Returns false if all keys have the same digit, so that there is nothing to move. */
 static bool place_digits(struct sort_share *shares, unsigned count, size_t total)
 {
@@ -80,21 +64,16 @@ static bool place_digits(struct sort_share *shares, unsigned count, size_t total
 
 void sort_on_cpu(struct pairs *pairs, struct pairs *spare, unsigned threads)
 {
-    unsigned count = (unsigned)max_u64(
-        min_u64(min_u64(threads, MAX_THREADS), pairs->count / MIN_SHARE_PAIRS), 1);
-    struct sort_share shares[MAX_THREADS];
+    unsigned count = parallel_share_count(pairs->count, MIN_SHARE_PAIRS, threads);
+    struct sort_share shares[PARALLEL_MAX_SHARES];
 
     for (unsigned shift = 0; shift < 64; shift += DIGIT_BITS) {
-        for (unsigned i = 0; i < count; i++) {
-            size_t first = pairs->count * i / count, end = pairs->count * (i + 1) / count;
-
-            shares[i] =
-                (struct sort_share){pairs_slice(pairs, first, end - first), *spare, .shift = shift};
-        }
-        run_shares(count_digits, shares, count);
+        for (unsigned i = 0; i < count; i++)
+            shares[i] = (struct sort_share){pairs_share(pairs, i, count), *spare, .shift = shift};
+        parallel_run(count_digits, shares, sizeof(*shares), count);
         if (!place_digits(shares, count, pairs->count))
             continue;
-        run_shares(scatter, shares, count);
+        parallel_run(scatter, shares, sizeof(*shares), count);
         pairs_swap(pairs, spare);
     }
 }

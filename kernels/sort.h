@@ -18,6 +18,14 @@ static inline struct pairs pairs_slice(const struct pairs *pairs, size_t first, 
     return (struct pairs){pairs->keys + first, pairs->values + first, count};
 }
 
+/* One of count slices of nearly equal length. */
+static inline struct pairs pairs_share(const struct pairs *pairs, unsigned index, unsigned count)
+{
+    size_t first = pairs->count * index / count;
+
+    return pairs_slice(pairs, first, pairs->count * (index + 1) / count - first);
+}
+
 static inline void pairs_swap(struct pairs *pairs, struct pairs *spare)
 {
     struct pairs old = *pairs;

@@ -233,7 +233,7 @@ void device_stream_close(struct device_stream *stream)
 }
 
 int device_sort(struct device *device, const struct pairs *from, const struct pairs *to,
-                struct device_error *error)
+                unsigned threads, struct device_error *error)
 {
     uint64_t fault = setting("SUMFS_FAKE_SORT_FAULT", 0);
     size_t count = from->count, bytes = count * sizeof(uint64_t);
@@ -251,7 +251,7 @@ int device_sort(struct device *device, const struct pairs *from, const struct pa
     if (fault == 4)
         clock_sleep(device->hang_ms * MILLISECOND_NS);
     if (fault < 3)
-        sort_on_cpu(&pairs, &spare, 1);
+        sort_on_cpu(&pairs, &spare, threads);
     if (fault == 2 && count > 1)
         pairs.values[0] = pairs.values[count - 1];
     memcpy(to->keys, pairs.keys, bytes);
