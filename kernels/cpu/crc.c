@@ -6,6 +6,8 @@
 #include <immintrin.h>
 #endif
 
+#define CRC_DIGIT_BITS 8
+
 #include "base/util.h"
 #include "kernels/cuda/crc_table.h"
 #include "kernels/digest_cpu.h"

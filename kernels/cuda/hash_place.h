@@ -2,6 +2,9 @@
 #ifndef SUMFS_KERNELS_CUDA_HASH_PLACE_H
 #define SUMFS_KERNELS_CUDA_HASH_PLACE_H
 
+/* Each of 16 entries has a bank of shared memory to itself. With 256, a warp's lookups collide. */
+#define CRC_DIGIT_BITS 4
+
 #include "kernels/cuda/crc_table.h"
 #include "kernels/cuda/hash_work.h"
 

@@ -26,10 +26,8 @@ KERNEL_INLINE void hash_prepare(union hash_shared *shared, uint32_t alg_bit, uin
     uint64_t polynomial =
         alg_bit == DIGEST_BIT(DIGEST_CRC32C) ? CRC32C_POLYNOMIAL : CRC64NVME_POLYNOMIAL;
 
-    ROLLED
-    for (uint32_t byte = thread; (alg_bit & DIGEST_CRCS) && byte < CRC_TABLE_ENTRIES;
-         byte += HASH_BLOCK_THREADS)
-        crc_table_set(&shared->crc, polynomial, byte);
+    if ((alg_bit & DIGEST_CRCS) && thread < CRC_TABLE_ENTRIES)
+        crc_table_set(&shared->crc, polynomial, thread);
 }
 
 /*
