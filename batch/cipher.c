@@ -13,19 +13,23 @@ struct cipher_request {
     int error;
 };
 
-void cipher_describe(struct cipher_job *job, const uint8_t *key, bool decrypt,
-                     const struct page_message *message)
+int cipher_describe(struct cipher_job *job, struct page_keys *keys, bool decrypt,
+                    const struct page_message *message)
 {
+    *job = (struct cipher_job){0};
+    if (page_keys_select(keys, message->aad) < 0)
+        return -EIO;
     *job = (struct cipher_job){
         .length = CIPHER_PAYLOAD_BYTES,
         .aad_bytes = (uint16_t)message->gcm.aad_bytes,
         .decrypt = decrypt,
     };
-    memcpy(job->key, key, GCM_KEY_BYTES);
+    memcpy(job->key, keys->key, GCM_KEY_BYTES);
     memcpy(job->aad, message->gcm.aad, message->gcm.aad_bytes);
     memcpy(job->nonce, message->gcm.nonce, GCM_NONCE_BYTES);
     if (decrypt)
         memcpy(job->tag, message->tag, GCM_TAG_BYTES);
+    return 0;
 }
 
 static void deliver(struct reservation *reservation, const struct batch *batch, int error)
@@ -33,6 +37,7 @@ static void deliver(struct reservation *reservation, const struct batch *batch, 
     struct cipher_request *request = CONTAINER_OF(reservation, struct cipher_request, reservation);
     const struct cipher_result *results = batch->cipher_results + reservation->start.cipher_jobs;
 
+    error = error ? error : request->error;
     for (size_t i = 0; i < request->run->count && !error; i++) {
         const struct page_message *message = &request->run->messages[i];
 
@@ -69,7 +74,8 @@ static int run_pages(struct page_engine *engine, const struct page_run *run)
         struct cipher_job *job =
             &request.reservation.batch->cipher_jobs[request.reservation.start.cipher_jobs + i];
 
-        cipher_describe(job, run->key, run->decrypt, &run->messages[i]);
+        if (cipher_describe(job, run->keys, run->decrypt, &run->messages[i]))
+            request.error = -EIO;
         job->input_offset =
             (uint32_t)(request.reservation.start.input_bytes + i * CIPHER_PAYLOAD_BYTES);
         job->output_offset =

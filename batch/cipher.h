@@ -12,8 +12,8 @@ struct cipher_engine {
 
 void cipher_engine_init(struct cipher_engine *cipher, struct batcher *batcher);
 
-/* Fills in all of a job but its offsets. */
-void cipher_describe(struct cipher_job *job, const uint8_t *key, bool decrypt,
-                     const struct page_message *message);
+/* Fills in all of a job but its offsets. Returns 0, or -EIO and leaves it empty. */
+int cipher_describe(struct cipher_job *job, struct page_keys *keys, bool decrypt,
+                    const struct page_message *message);
 
 #endif

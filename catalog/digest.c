@@ -41,11 +41,12 @@ void stored_digest_set(struct stored_digest *stored, const struct catalog_locati
     if (!stored->length || !(algs & DIGEST_BIT(stored->alg)))
         stored->alg = (enum digest_alg)__builtin_ctz(algs);
     stored->length = digest_bytes(stored->alg);
-    memcpy(stored->bytes, DIGEST_OF(digests, stored->alg), stored->length);
+    memcpy(stored->bytes + (secret ? SALT_BYTES : 0), DIGEST_OF(digests, stored->alg),
+           stored->length);
     if (!secret)
         return;
-    stored->length += SEAL_MAX_BYTES;
-    if (seal_wrap(secret->bookkeeping, stored->bytes, 0, stored->length))
+    stored->length += SALT_BYTES + SEAL_MAX_BYTES;
+    if (seal_wrap(secret->bookkeeping, stored->bytes, SALT_BYTES, stored->length, stored->bytes))
         stored->length = 0;
 }
 
@@ -55,11 +56,13 @@ unsigned stored_digest_get(const struct stored_digest *stored,
     const struct file_secret *secret = location->keys.secret;
     struct stored_digest copy = *stored;
 
-    if (!copy.length || copy.length != digest_bytes(copy.alg) + (secret ? SEAL_MAX_BYTES : 0))
+    if (!copy.length ||
+        copy.length != digest_bytes(copy.alg) + (secret ? SALT_BYTES + SEAL_MAX_BYTES : 0))
         return 0;
-    if (secret && seal_unwrap(secret->bookkeeping, copy.bytes, 0, copy.length))
+    if (secret && seal_unwrap(secret->bookkeeping, copy.bytes, SALT_BYTES, copy.length, copy.bytes))
         return 0;
-    memcpy(DIGEST_OF(out, copy.alg), copy.bytes, digest_bytes(copy.alg));
+    memcpy(DIGEST_OF(out, copy.alg), copy.bytes + (secret ? SALT_BYTES : 0),
+           digest_bytes(copy.alg));
     return DIGEST_BIT(copy.alg);
 }
 

@@ -9,7 +9,7 @@
 struct stored_digest {
     enum digest_alg alg;
     size_t length; /* 0 if there is none */
-    uint8_t bytes[DIGEST_MAX_BYTES + SEAL_MAX_BYTES];
+    uint8_t bytes[SALT_BYTES + DIGEST_MAX_BYTES + SEAL_MAX_BYTES];
 };
 
 /* The two parameters for the columns algorithm and digest. */

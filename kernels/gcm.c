@@ -38,6 +38,11 @@ struct gcm *gcm_new(const uint8_t key[GCM_KEY_BYTES])
     return gcm;
 }
 
+int gcm_set_key(struct gcm *gcm, const uint8_t key[GCM_KEY_BYTES])
+{
+    return EVP_EncryptInit_ex2(gcm->context, NULL, key, NULL, NULL) ? 0 : -EIO;
+}
+
 void gcm_free(struct gcm *gcm)
 {
     if (gcm)

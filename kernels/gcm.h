@@ -25,6 +25,9 @@ struct gcm_message {
 /* Returns NULL when OpenSSL fails. */
 struct gcm *gcm_new(const uint8_t key[GCM_KEY_BYTES]);
 
+/* Costs less than a new one. Returns 0 or -EIO. */
+int gcm_set_key(struct gcm *gcm, const uint8_t key[GCM_KEY_BYTES]);
+
 /* Wipes the key. Accepts NULL. */
 void gcm_free(struct gcm *gcm);
 

@@ -15,7 +15,7 @@ static size_t offset_of(const struct group *group, uint32_t shard)
 {
     size_t nonces = group->has_nonces ? min_u64(shard, group->data_shards) : 0;
 
-    return (size_t)shard * CHECK_BYTES + nonces * GCM_NONCE_BYTES;
+    return (size_t)shard * CHECK_BYTES + nonces * PAGE_NONCE_BYTES;
 }
 
 uint32_t checks_bytes(const struct group *group)
@@ -42,7 +42,7 @@ void checks_set(struct checks *checks, uint32_t shard, const uint8_t *bytes)
 
     store_le(check, check_of(bytes), CHECK_BYTES);
     if (group->has_nonces && shard < group->data_shards)
-        memcpy(check + CHECK_BYTES, pages_nonce(bytes), GCM_NONCE_BYTES);
+        memcpy(check + CHECK_BYTES, pages_nonce(bytes), PAGE_NONCE_BYTES);
 }
 
 enum shard_verdict checks_judge(const struct checks *checks, uint32_t shard, const uint8_t *bytes)

@@ -264,7 +264,7 @@ static int remember_zeros(struct decoder *decoder, uint32_t shard)
 {
     static const uint8_t zeros[SHARD_BYTES];
     const struct group *group = &decoder->group;
-    uint8_t nonce[GCM_NONCE_BYTES], page[SHARD_BYTES];
+    uint8_t nonce[PAGE_NONCE_BYTES], page[SHARD_BYTES];
     struct page_plaintext last = {(group->layout.size - 1) / CIPHER_PAYLOAD_BYTES, nonce, zeros,
                                   (group->layout.size - 1) % CIPHER_PAYLOAD_BYTES + 1};
 

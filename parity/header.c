@@ -14,7 +14,8 @@ enum {
     AT_INDEX = AT_LENGTH + 4,
     AT_STAMP = AT_INDEX + 8,
     AT_SUMMARY = AT_STAMP + 8,
-    AT_CSUM = AT_SUMMARY + HEADER_CHECK_BYTES,
+    AT_SALT = AT_SUMMARY + HEADER_CHECK_BYTES,
+    AT_CSUM = AT_SALT + SALT_BYTES,
 };
 
 _Static_assert(AT_CSUM + 8 + SEAL_MAX_BYTES <= SHARD_BYTES, "the fields fit a sector");
@@ -38,7 +39,7 @@ int header_encode(uint8_t sector[SHARD_BYTES], const struct parity_header *heade
     store_le(sector + AT_STAMP, header->stamp, 8);
     memcpy(sector + AT_SUMMARY, header->summary, HEADER_CHECK_BYTES);
     store_le(sector + AT_CSUM, header->csum, 8);
-    return seal_wrap(key, sector, AT_CSUM, SHARD_BYTES);
+    return seal_wrap(key, sector, AT_CSUM, SHARD_BYTES, sector + AT_SALT);
 }
 
 bool header_decode(uint8_t sector[SHARD_BYTES], struct parity_header *header,
@@ -47,7 +48,8 @@ bool header_decode(uint8_t sector[SHARD_BYTES], struct parity_header *header,
     uint8_t name[AT_STAMP];
 
     name_group(name, group);
-    if (memcmp(sector, name, sizeof(name)) != 0 || seal_unwrap(key, sector, AT_CSUM, SHARD_BYTES))
+    if (memcmp(sector, name, sizeof(name)) != 0 ||
+        seal_unwrap(key, sector, AT_CSUM, SHARD_BYTES, sector + AT_SALT))
         return false;
     header->stamp = load_le(sector + AT_STAMP, 8);
     memcpy(header->summary, sector + AT_SUMMARY, HEADER_CHECK_BYTES);

@@ -3,7 +3,7 @@ store_dep = declare_dependency(
   link_with: static_library('store',
     'claims.c', 'compact_record.c', 'config.c', 'content.c', 'digest_xattrs.c', 'direct.c', 'entry.c',
     'filesystem.c', 'lock.c', 'meta_dir.c', 'record.c', 'record_xattr.c', 'shatag.c',
-    'stat_overlay.c', 'table.c', 'table_file.c', 'volume.c', 'crypto/keyfile.c', 'crypto/keys.c',
-    'crypto/pages.c', 'crypto/seal.c',
+    'stat_overlay.c', 'table.c', 'table_file.c', 'volume.c', 'crypto/kdf.c',
+    'crypto/keyfile.c', 'crypto/keys.c', 'crypto/pages.c', 'crypto/seal.c',
     dependencies: store_needs),
   dependencies: store_needs)

@@ -9,10 +9,11 @@
 /* Time for a tick of the clock, and for storing the record and user.ALG, which moves the ctime. */
 #define STORING_NS (30 * MILLISECOND_NS)
 
-/* A record starts with the version, the kind, and for an encrypted one the file's id. */
+/* A record starts with the version, the kind, and for an encrypted one the file's id and a salt. */
 enum {
     AT_KIND = 1,
     AT_FILE_ID = 2,
+    AT_SALT = AT_FILE_ID + FILE_ID_BYTES, /* version 1 has none */
     KIND_PLAIN = 0,
     KIND_ENCRYPTED = 1,
     KIND_COMPACT = 4,
@@ -28,8 +29,6 @@ int record_load_as(enum record_role role, struct inode inode, const struct maste
 {
     uint8_t bytes[RECORD_MAX_BYTES];
     int length = stat_overlay_get_attribute(inode, attribute_of(role), bytes, sizeof(bytes));
-    size_t start = AT_FILE_ID + (master ? FILE_ID_BYTES : 0);
-    size_t wrapping_bytes = start + (master ? SEAL_MAX_BYTES : SEAL_CHECKSUM_BYTES);
 
     if (length < 0)
         return length == -ERANGE ? -EBADMSG : length == -ENOTSUP ? -ENODATA : length;
@@ -39,6 +38,10 @@ int record_load_as(enum record_role role, struct inode inode, const struct maste
         return -EPROTONOSUPPORT;
     if (!master && bytes[AT_KIND] == (role | KIND_ENCRYPTED))
         return -ENOKEY;
+
+    bool salted = master && bytes[0] > 1;
+    size_t start = !master ? AT_FILE_ID : AT_SALT + (salted ? SALT_BYTES : 0);
+    size_t wrapping_bytes = start + (master ? SEAL_MAX_BYTES : SEAL_CHECKSUM_BYTES);
     if ((size_t)length < wrapping_bytes)
         return -EBADMSG;
 
@@ -56,7 +59,8 @@ int record_load_as(enum record_role role, struct inode inode, const struct maste
     int error = master ? keys_derive(keys, master, bytes + AT_FILE_ID) : 0;
     if (!error)
         error = seal_unwrap(master ? keys->secret->bookkeeping : NULL, bytes,
-                            start + (size_t)head_bytes, (size_t)length);
+                            start + (size_t)head_bytes, (size_t)length,
+                            salted ? bytes + AT_SALT : NULL);
     return error ? error : record_decode(bytes[0], bytes + start, inner_bytes, record, entries);
 }
 
@@ -64,7 +68,7 @@ int record_store_as(enum record_role role, struct inode inode, const struct file
                     const struct record_bytes *encoded)
 {
     const uint8_t *key = keys->secret ? keys->secret->bookkeeping : NULL;
-    size_t start = AT_FILE_ID + (key ? FILE_ID_BYTES : 0);
+    size_t start = key ? AT_SALT + SALT_BYTES : AT_FILE_ID;
     size_t length = start + encoded->length + seal_bytes(key);
     uint8_t bytes[RECORD_MAX_BYTES];
 
@@ -72,10 +76,10 @@ int record_store_as(enum record_role role, struct inode inode, const struct file
         return -E2BIG;
     bytes[0] = RECORD_VERSION;
     bytes[AT_KIND] = role | (key ? KIND_ENCRYPTED : KIND_PLAIN);
-    memcpy(bytes + AT_FILE_ID, keys->id, start - AT_FILE_ID);
+    memcpy(bytes + AT_FILE_ID, keys->id, key ? FILE_ID_BYTES : 0);
     memcpy(bytes + start, encoded->bytes, encoded->length);
 
-    int error = seal_wrap(key, bytes, start + encoded->head_bytes, length);
+    int error = seal_wrap(key, bytes, start + encoded->head_bytes, length, bytes + AT_SALT);
     return error ? error : stat_overlay_set_attribute(inode, attribute_of(role), bytes, length);
 }
 
@@ -89,7 +93,7 @@ static int store_compact(struct inode inode, const struct record *record,
     if (!compact_record_encode(bytes + AT_FILE_ID, record, entries))
         return -E2BIG;
 
-    int error = seal_wrap(NULL, bytes, AT_FILE_ID, sizeof(bytes));
+    int error = seal_wrap(NULL, bytes, AT_FILE_ID, sizeof(bytes), NULL);
     return error ? error
                  : stat_overlay_set_attribute(inode, RECORD_ATTRIBUTE, bytes, sizeof(bytes));
 }

@@ -9,8 +9,12 @@
 #include "base/util.h"
 #include "store/crypto/seal.h"
 
-/* Every page begins with the table's id and its own position, so that none can stand in. */
+/*
+ * Every page begins with the table's id and its own position, so that none can stand in. An
+ * encrypted page has its salt in place of the id's end, unless release 1 wrote it.
+ */
 enum {
+    AT_SALT = sizeof(struct object_id) - SALT_BYTES,
     AT_POSITION = sizeof(struct object_id),
     HEAD_BYTES = AT_POSITION + 8,
 };
@@ -58,11 +62,14 @@ static int read_position(const struct table_file *file, uint64_t position, uint8
         return length == -EIO ? -EBADMSG : (int)length;
     if (io_is_zero(bytes, (size_t)length))
         return -ENODATA;
-    if (length != TABLE_PAGE_BYTES || memcmp(bytes, &file->id, sizeof(file->id)) != 0 ||
+    if (length != TABLE_PAGE_BYTES ||
+        memcmp(bytes, &file->id, key_of(file) ? AT_SALT : sizeof(file->id)) != 0 ||
         load_le(bytes + AT_POSITION, 8) != position)
         return -EBADMSG;
 
-    int error = seal_unwrap(key_of(file), bytes, HEAD_BYTES, sizeof(bytes));
+    bool salted = memcmp(bytes, &file->id, sizeof(file->id)) != 0;
+    int error = seal_unwrap(key_of(file), bytes, HEAD_BYTES, sizeof(bytes),
+                            salted ? bytes + AT_SALT : NULL);
     if (!error)
         memcpy(payload, bytes + HEAD_BYTES, TABLE_PAYLOAD_BYTES);
     return error;
@@ -76,7 +83,7 @@ static int write_position(const struct table_file *file, uint64_t position, cons
     store_le(bytes + AT_POSITION, position, 8);
     memcpy(bytes + HEAD_BYTES, payload, TABLE_PAYLOAD_BYTES);
 
-    int error = seal_wrap(key_of(file), bytes, HEAD_BYTES, sizeof(bytes));
+    int error = seal_wrap(key_of(file), bytes, HEAD_BYTES, sizeof(bytes), bytes + AT_SALT);
     if (error)
         return error;
     return io_write_at(file->fd, bytes, sizeof(bytes), position * TABLE_PAGE_BYTES, NULL);

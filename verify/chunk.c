@@ -179,20 +179,23 @@ static bool read_cipher_pages(struct chunk *chunk, const struct content *content
     uint8_t *stored = batch->input + reservation->start.input_bytes;
     size_t pages = reservation->size.cipher_jobs, length = pages * CIPHER_PAGE_BYTES;
     uint64_t first = chunk->offset / CIPHER_PAYLOAD_BYTES;
+    struct page_keys keys = {.master = content->keys.master};
     bool usable =
         content_read_stored(content, stored, length, first * CIPHER_PAGE_BYTES) == (ssize_t)length;
 
     for (size_t i = 0; usable && i < pages; i++) {
         struct page_message message;
 
-        usable = !pages_parse(&content->keys, first + i, stored + i * CIPHER_PAGE_BYTES, &message);
+        usable =
+            !pages_parse(&content->keys, first + i, stored + i * CIPHER_PAGE_BYTES, &message) &&
+            !cipher_describe(&jobs[i], &keys, true, &message);
         if (!usable)
             break;
-        cipher_describe(&jobs[i], content->keys.secret->content, true, &message);
         jobs[i].input_offset = (uint32_t)(message.gcm.in - batch->input);
         jobs[i].output_offset =
             (uint32_t)(reservation->start.output_bytes + i * CIPHER_PAYLOAD_BYTES);
     }
+    page_keys_clear(&keys);
     if (!usable)
         memset(jobs, 0, pages * sizeof(*jobs));
     return usable;

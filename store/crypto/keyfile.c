@@ -16,7 +16,7 @@
 
 #define MAGIC "sumfskey"
 #define VERSION 1
-#define SALT_BYTES 16
+#define ARGON2_SALT_BYTES 16
 
 enum {
     AT_VERSION = 8,
@@ -24,7 +24,7 @@ enum {
     AT_MEMORY_KIB = 16,
     AT_LANES = 20,
     AT_SALT = 24,
-    AT_KEY = AT_SALT + SALT_BYTES,
+    AT_KEY = AT_SALT + ARGON2_SALT_BYTES,
     KEYFILE_BYTES = AT_KEY + GCM_KEY_BYTES + SEAL_MAX_BYTES,
 };
 
@@ -106,7 +106,7 @@ static int stretch(struct key_workspace *work, const struct passphrase *passphra
     int result = argon2id_hash_raw(
         (uint32_t)load_le(file + AT_PASSES, 4), (uint32_t)load_le(file + AT_MEMORY_KIB, 4),
         (uint32_t)load_le(file + AT_LANES, 4), passphrase->text, passphrase->length, file + AT_SALT,
-        SALT_BYTES, work->wrapping_key, GCM_KEY_BYTES);
+        ARGON2_SALT_BYTES, work->wrapping_key, GCM_KEY_BYTES);
 
     if (result == ARGON2_OK)
         return 0;
@@ -122,7 +122,7 @@ static int try_copy(struct key_workspace *work, const struct copy *copy)
 
     int error = stretch(work, &work->passphrase);
     if (!error)
-        error = seal_unwrap(work->wrapping_key, work->file, AT_KEY, KEYFILE_BYTES);
+        error = seal_unwrap(work->wrapping_key, work->file, AT_KEY, KEYFILE_BYTES, NULL);
     if (error == -EIO)
         log_error("OpenSSL failed to unwrap the key");
     return error;
@@ -200,11 +200,11 @@ int keyfile_store(struct volume *volume, const struct passphrase *passphrase)
     store_le(work->file + AT_LANES, LANES, 4);
     memcpy(work->file + AT_KEY, volume->key->bytes, GCM_KEY_BYTES);
 
-    int error = keys_random(work->file + AT_SALT, SALT_BYTES);
+    int error = keys_random(work->file + AT_SALT, ARGON2_SALT_BYTES);
     if (!error)
         error = stretch(work, passphrase);
     if (!error)
-        error = seal_wrap(work->wrapping_key, work->file, AT_KEY, KEYFILE_BYTES);
+        error = seal_wrap(work->wrapping_key, work->file, AT_KEY, KEYFILE_BYTES, NULL);
     if (error == -EIO)
         log_error("OpenSSL failed to wrap the key");
     for (int i = 0; i < COPIES && !error; i++)

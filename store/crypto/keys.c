@@ -1,9 +1,7 @@
 #include "store/crypto/keys.h"
 
 #include <errno.h>
-#include <openssl/core_names.h>
 #include <openssl/crypto.h>
-#include <openssl/kdf.h>
 #include <openssl/rand.h>
 #include <pthread.h>
 #include <string.h>
@@ -11,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/util.h"
+#include "store/crypto/kdf.h"
 
 /* The keys of 32,768 files in use, in a quarter of the usual RLIMIT_MEMLOCK. */
 #define SECURE_HEAP_BYTES (2 * MIB)
@@ -48,28 +47,13 @@ int keys_random(void *bytes, size_t length)
     return RAND_bytes(bytes, (int)length) == 1 ? 0 : -EIO;
 }
 
-/* The master key is already uniform, so HKDF's expand step is all that it needs (RFC 5869, 3.3). */
 static int expand(struct file_secret *secret, const struct master_key *master, const uint8_t *id)
 {
-    uint8_t info[sizeof(FILE_KEYS_LABEL) - 1 + FILE_ID_BYTES];
-    int mode = EVP_KDF_HKDF_MODE_EXPAND_ONLY;
-    char digest[] = "SHA256";
-    OSSL_PARAM parameters[] = {
-        OSSL_PARAM_int(OSSL_KDF_PARAM_MODE, &mode),
-        OSSL_PARAM_utf8_string(OSSL_KDF_PARAM_DIGEST, digest, sizeof(digest) - 1),
-        OSSL_PARAM_octet_string(OSSL_KDF_PARAM_KEY, (void *)master->bytes, GCM_KEY_BYTES),
-        OSSL_PARAM_octet_string(OSSL_KDF_PARAM_INFO, info, sizeof(info)),
-        OSSL_PARAM_END,
-    };
+    struct kdf *kdf = kdf_new(master->bytes, FILE_KEYS_LABEL);
+    int error = kdf_expand(kdf, id, FILE_ID_BYTES, secret, sizeof(*secret));
 
-    memcpy(mempcpy(info, FILE_KEYS_LABEL, sizeof(FILE_KEYS_LABEL) - 1), id, FILE_ID_BYTES);
-    EVP_KDF *kdf = EVP_KDF_fetch(NULL, "HKDF", NULL);
-    EVP_KDF_CTX *context = EVP_KDF_CTX_new(kdf);
-    bool done =
-        context && EVP_KDF_derive(context, (uint8_t *)secret, sizeof(*secret), parameters) == 1;
-    EVP_KDF_CTX_free(context);
-    EVP_KDF_free(kdf);
-    return done ? 0 : -EIO;
+    kdf_free(kdf);
+    return error;
 }
 
 static bool has_cipher(const uint8_t *key)
@@ -110,7 +94,7 @@ int keys_check_algorithms(const char *volume_path)
 
 int keys_derive(struct file_keys *keys, const struct master_key *master, const uint8_t *id)
 {
-    struct file_keys derived = {.secret = secret_new(sizeof(struct file_secret))};
+    struct file_keys derived = {.secret = secret_new(sizeof(struct file_secret)), .master = master};
     int error = derived.secret ? 0 : -ENOMEM;
 
     if (id)
@@ -129,4 +113,21 @@ void keys_clear(struct file_keys *keys)
 {
     secret_free(keys->secret);
     keys->secret = NULL;
+}
+
+int page_keys_select(struct page_keys *keys, const uint8_t *page_id)
+{
+    if (keys->is_set && memcmp(keys->id, page_id, FILE_ID_BYTES) == 0)
+        return 0;
+    if (!keys->kdf)
+        keys->kdf = kdf_new(keys->master->bytes, FILE_KEYS_LABEL);
+    memcpy(keys->id, page_id, FILE_ID_BYTES);
+    keys->is_set = kdf_expand(keys->kdf, page_id, FILE_ID_BYTES, keys->key, GCM_KEY_BYTES) == 0;
+    return keys->is_set ? 1 : -EIO;
+}
+
+void page_keys_clear(struct page_keys *keys)
+{
+    kdf_free(keys->kdf);
+    OPENSSL_cleanse(keys, sizeof(*keys));
 }

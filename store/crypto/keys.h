@@ -2,9 +2,18 @@
 #ifndef SUMFS_STORE_CRYPTO_KEYS_H
 #define SUMFS_STORE_CRYPTO_KEYS_H
 
+#include <stdbool.h>
+
 #include "kernels/gcm.h"
 
 #define FILE_ID_BYTES 16
+
+/*
+ * A random nonce of 96 bits is safe for 2^32 messages under one key. So each message also has a
+ * random salt, from which its key is derived. The two together are safe for 2^56.
+ */
+#define SALT_BYTES 6
+
 #define PASSPHRASE_MAX_BYTES 1024
 
 struct passphrase {
@@ -25,6 +34,7 @@ struct file_secret {
 struct file_keys {
     uint8_t id[FILE_ID_BYTES];
     struct file_secret *secret;
+    const struct master_key *master; /* outlives them */
 };
 
 /*
@@ -50,5 +60,17 @@ int keys_random(void *bytes, size_t length);
 int keys_derive(struct file_keys *keys, const struct master_key *master, const uint8_t *id);
 
 void keys_clear(struct file_keys *keys);
+
+/* The content key of one page after another. It starts with only master set. */
+struct page_keys {
+    const struct master_key *master;
+    struct kdf *kdf;
+    bool is_set;
+    uint8_t id[FILE_ID_BYTES], key[GCM_KEY_BYTES];
+};
+
+/* Sets key to that of the id which a page carries. Returns 1 if it has changed, 0, or -EIO. */
+int page_keys_select(struct page_keys *keys, const uint8_t *page_id);
+void page_keys_clear(struct page_keys *keys);
 
 #endif

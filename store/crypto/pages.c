@@ -11,6 +11,7 @@
 #define VERSION 1
 
 enum {
+    AT_SALT = FILE_ID_BYTES - SALT_BYTES,
     AT_NONCE = FILE_ID_BYTES,
     AT_VERSION = AT_NONCE + GCM_NONCE_BYTES,
     AT_USED = AT_VERSION + 2,
@@ -28,7 +29,8 @@ struct page_workspace {
     uint64_t capacity;
     uint8_t edges[2][CIPHER_PAYLOAD_BYTES];
     struct page_message messages[PAGES_PER_RUN];
-    uint8_t nonces[PAGES_PER_RUN][GCM_NONCE_BYTES];
+    uint8_t nonces[PAGES_PER_RUN][PAGE_NONCE_BYTES];
+    struct page_keys keys;
     uint8_t *stored; /* aligned for direct reads, within memory */
     uint8_t memory[];
 };
@@ -42,9 +44,17 @@ static struct page_workspace *workspace_new(const struct content *content, uint6
 
     if (work) {
         work->capacity = capacity;
+        work->keys = (struct page_keys){.master = content->keys.master};
         work->stored = work->memory + -(uintptr_t)work->memory % DIRECT_ALIGN;
     }
     return work;
+}
+
+static void workspace_free(struct page_workspace *work)
+{
+    if (work)
+        page_keys_clear(&work->keys);
+    free(work);
 }
 
 static void describe(struct page_message *message, uint64_t index, uint8_t *stored)
@@ -68,32 +78,40 @@ int pages_parse(const struct file_keys *keys, uint64_t index, uint8_t *stored,
 {
     if (io_is_zero(stored, CIPHER_PAGE_BYTES))
         return 1;
-    if (memcmp(stored, keys->id, FILE_ID_BYTES) != 0 || load_le(stored + AT_VERSION, 2) != VERSION)
+    if (memcmp(stored, keys->id, AT_SALT) != 0 || load_le(stored + AT_VERSION, 2) != VERSION)
         return -EBADMSG;
     describe(message, index, stored);
     return 0;
 }
 
+static int run_on_cpu(const struct page_run *run)
+{
+    struct gcm *gcm = NULL;
+    int result = 0;
+
+    for (size_t i = 0; i < run->count && !result; i++) {
+        struct page_message *message = &run->messages[i];
+
+        result = page_keys_select(run->keys, message->aad);
+        if (result >= 0 && !gcm)
+            result = (gcm = gcm_new(run->keys->key)) ? 0 : -ENOMEM;
+        if (result > 0)
+            result = gcm_set_key(gcm, run->keys->key);
+        if (!result)
+            result = run->decrypt ? gcm_decrypt(gcm, &message->gcm, message->tag)
+                                  : gcm_encrypt(gcm, &message->gcm, message->tag);
+    }
+    gcm_free(gcm);
+    return result;
+}
+
 static int run_messages(const struct content *content, struct page_workspace *work, size_t count,
                         bool decrypt)
 {
-    struct page_run run = {content->keys.secret->content, decrypt, count, work->messages};
+    struct page_run run = {&work->keys, decrypt, count, work->messages};
 
-    if (!count)
-        return 0;
-    if (content->engine)
-        return content->engine->run(content->engine, &run);
-
-    struct gcm *gcm = gcm_new(run.key);
-    int error = gcm ? 0 : -ENOMEM;
-    for (size_t i = 0; i < count && !error; i++) {
-        struct page_message *message = &run.messages[i];
-
-        error = decrypt ? gcm_decrypt(gcm, &message->gcm, message->tag)
-                        : gcm_encrypt(gcm, &message->gcm, message->tag);
-    }
-    gcm_free(gcm);
-    return error;
+    return count && content->engine ? content->engine->run(content->engine, &run)
+                                    : run_on_cpu(&run);
 }
 
 /* The part of [offset, end) that lies in a page. */
@@ -158,7 +176,7 @@ ssize_t pages_read(const struct content *content, uint8_t *buffer, size_t length
         got = read_run(content, work, buffer + done, offset + done, offset + length);
         done += got > 0 ? (size_t)got : 0;
     }
-    free(work);
+    workspace_free(work);
     return got < 0 ? got : (ssize_t)done;
 }
 
@@ -183,8 +201,8 @@ static int load_edge(const struct content *content, const struct content_change 
 static void begin_page(const struct file_keys *keys, const struct page_plaintext *page,
                        uint8_t *stored, struct page_message *message)
 {
-    memcpy(stored, keys->id, FILE_ID_BYTES);
-    memcpy(stored + AT_NONCE, page->nonce, GCM_NONCE_BYTES);
+    memcpy(stored, keys->id, AT_SALT);
+    memcpy(stored + AT_SALT, page->nonce, PAGE_NONCE_BYTES);
     store_le(stored + AT_VERSION, VERSION, 2);
     store_le(stored + AT_USED, page->used, 2);
     describe(message, page->index, stored);
@@ -193,19 +211,19 @@ static void begin_page(const struct file_keys *keys, const struct page_plaintext
 
 int pages_seal(const struct file_keys *keys, const struct page_plaintext *page, uint8_t *stored)
 {
-    struct gcm *gcm = gcm_new(keys->secret->content);
+    struct page_keys page_keys = {.master = keys->master};
     struct page_message message;
 
     begin_page(keys, page, stored, &message);
 
-    int error = gcm ? gcm_encrypt(gcm, &message.gcm, message.tag) : -ENOMEM;
-    gcm_free(gcm);
+    int error = run_on_cpu(&(struct page_run){&page_keys, false, 1, &message});
+    page_keys_clear(&page_keys);
     return error;
 }
 
 const uint8_t *pages_nonce(const uint8_t *stored)
 {
-    return stored + AT_NONCE;
+    return stored + AT_SALT;
 }
 
 static int seal_run(const struct content *content, struct page_workspace *work,
@@ -213,7 +231,7 @@ static int seal_run(const struct content *content, struct page_workspace *work,
 {
     uint64_t end = change->offset + change->length;
     uint64_t count = pages.end - pages.start;
-    int error = keys_random(work->nonces, count * GCM_NONCE_BYTES);
+    int error = keys_random(work->nonces, count * PAGE_NONCE_BYTES);
 
     for (uint64_t i = 0; i < count && !error; i++) {
         uint64_t index = pages.start + i;
@@ -222,6 +240,9 @@ static int seal_run(const struct content *content, struct page_workspace *work,
         const uint8_t *in = data + (part.start - change->offset);
         uint8_t *stored = work->stored + i * CIPHER_PAGE_BYTES;
 
+        /* A run has one salt, so that a long read derives few keys. */
+        if (i)
+            memcpy(work->nonces[i], work->nonces[0], SALT_BYTES);
         if (!is_whole_page(part)) {
             uint8_t *edge = work->edges[i != 0];
 
@@ -262,7 +283,7 @@ int pages_write(const struct content *content, struct content_change *change, co
         if (written % CIPHER_PAGE_BYTES && ftruncate(content->inode.fd, (off_t)whole) < 0)
             error = io_error();
     }
-    free(work);
+    workspace_free(work);
     return error;
 }
 
@@ -363,7 +384,7 @@ int pages_find_id(int fd, uint64_t stored_size, uint8_t id[FILE_ID_BYTES])
         found++;
     if (!found)
         return -ENODATA;
-    memcpy(id, heads[found == 3 && memcmp(heads[1], heads[2], FILE_ID_BYTES) == 0], FILE_ID_BYTES);
+    memcpy(id, heads[found == 3 && memcmp(heads[1], heads[2], AT_SALT) == 0], FILE_ID_BYTES);
     return 0;
 }
 
@@ -372,7 +393,7 @@ int64_t pages_find_page(int fd, uint64_t stored_size, const uint8_t id[FILE_ID_B
     uint8_t head[AT_CIPHERTEXT];
 
     for (uint64_t at = 0; next_head(fd, &at, stored_size, head);)
-        if (memcmp(head, id, FILE_ID_BYTES) == 0)
+        if (memcmp(head, id, AT_SALT) == 0)
             return (int64_t)(at / CIPHER_PAGE_BYTES) - 1;
     return -ENODATA;
 }

@@ -1,8 +1,9 @@
 /*
  * Encrypted content: 4 KiB pages that each stand alone.
  *
- *   file id 16 | nonce 12 | version 2 | used 2 | ciphertext 4,048 | tag 16
+ *   start of the file's id 10 | salt 6 | nonce 12 | version 2 | used 2 | ciphertext 4,048 | tag 16
  *
+ * The first 16 bytes are the page's id, from which its key is derived. Release 1 wrote the file's.
  * Offsets and sizes are those of the plaintext, unless their name says "stored". A page of zeros
  * is a hole. -EBADMSG means a page that is cut short, altered, misplaced or from another file.
  */
@@ -16,6 +17,9 @@
 #define CIPHER_PAGE_BYTES 4096
 #define CIPHER_PAYLOAD_BYTES 4048
 
+/* The salt and the nonce. */
+#define PAGE_NONCE_BYTES (SALT_BYTES + GCM_NONCE_BYTES)
+
 static inline uint64_t pages_stored_size(uint64_t size)
 {
     return div_round_up(size, CIPHER_PAYLOAD_BYTES) * CIPHER_PAGE_BYTES;
@@ -27,11 +31,11 @@ static inline uint64_t pages_stored_size(uint64_t size)
 struct page_message {
     struct gcm_message gcm;
     uint8_t *tag;
-    uint8_t aad[CIPHER_MAX_AAD_BYTES];
+    uint8_t aad[CIPHER_MAX_AAD_BYTES]; /* it begins with the page's id */
 };
 
 struct page_run {
-    const uint8_t *key;
+    struct page_keys *keys;
     bool decrypt;
     size_t count;
     struct page_message *messages;
@@ -48,7 +52,7 @@ int pages_parse(const struct file_keys *keys, uint64_t index, uint8_t *stored,
 
 struct page_plaintext {
     uint64_t index;
-    const uint8_t *nonce;
+    const uint8_t *nonce;   /* PAGE_NONCE_BYTES */
     const uint8_t *payload; /* CIPHER_PAYLOAD_BYTES, which end in zeros */
     size_t used;
 };
@@ -58,10 +62,10 @@ int pages_seal(const struct file_keys *keys, const struct page_plaintext *page, 
 
 const uint8_t *pages_nonce(const uint8_t *stored);
 
-/* Finds the id that the file's pages carry. Returns -ENODATA if it has none. */
+/* Finds an id that fits the file's pages. Returns -ENODATA if it has none. */
 int pages_find_id(int fd, uint64_t stored_size, uint8_t id[FILE_ID_BYTES]);
 
-/* The index of the first page that carries this id, or -ENODATA. */
+/* The index of the first page that fits this id, or -ENODATA. */
 int64_t pages_find_page(int fd, uint64_t stored_size, const uint8_t id[FILE_ID_BYTES]);
 
 /* The size that the last page gives. */

@@ -1,13 +1,14 @@
 """What an encrypted volume stores tells nothing of its content."""
 
+import collections
 import os
 
 import pytest
 
 import reader
 from harness import ALGORITHMS, PAGE, PAGE_PAYLOAD, PASSPHRASE, digest, holds
-from trials import (SMALL_BLOCK, SMALL_BLOCKS, append, commit, populate, quick_volume, reader_of,
-                    write_at)
+from trials import (SMALL_BLOCK, SMALL_BLOCKS, append, commit, populate, quick_volume, read_at,
+                    reader_of, write_at)
 
 pytestmark = pytest.mark.configs("encrypted")
 
@@ -53,5 +54,22 @@ def test_the_same_data_never_gives_the_same_ciphertext(sandbox, config):
             write_at(volume.mnt / name, 0, data)
             pages += reader.split((volume.backing / name).read_bytes(), PAGE)
         volume.remount()
-    assert len({page[:16] for page in pages}) == 2
+    assert len({page[:10] for page in pages}) == 2
     assert len({page[16:28] for page in pages}) == len({page[32:48] for page in pages}) == 1800
+
+
+def test_no_key_serves_more_than_one_write(sandbox, config):
+    """So no count of writes to a file can wear a key out. The reader proves what a salt does."""
+    volume = quick_volume(sandbox, config).mount("block_size=4K")
+    stored, salts = reader_of(volume), []
+    write_at(volume.mnt / "f", 0, b"a" * 600 * PAGE_PAYLOAD)
+    pages = reader.split((volume.backing / "f").read_bytes(), PAGE)
+    assert max(collections.Counter(page[:16] for page in pages).values()) <= 264
+    for number in range(20):
+        write_at(volume.mnt / "f", 0, bytes([number]))
+        commit(volume)
+        salts += [read_at(volume.backing / "f", 10, 6),
+                  read_at(stored.table_path("f"), PAGE + 10, 6),
+                  os.getxattr(volume.backing / "f", reader.RECORD)[18:24]]
+    volume.unmount()
+    assert len(set(salts)) == 60 and stored.check("f") == "ok"

@@ -54,7 +54,7 @@ def test_the_worked_sizes(sandbox, config, rng):
     populate(volume, {"one": b"1", "small": rng.randbytes(100_000)})
     write_at(volume.mnt / "large", GIB - BLOCK, rng.randbytes(BLOCK))
     volume.unmount()
-    stored, wrapping = reader_of(volume), 44 * volume.encrypted
+    stored, wrapping = reader_of(volume), 50 * volume.encrypted
     lengths = {name: len(os.getxattr(volume.backing / name, reader.RECORD))
                for name in ("small", "large")}
     # Nobody asked for the large file's SHA-1, whose field of 23 bytes the page counts.

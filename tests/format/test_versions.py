@@ -37,9 +37,10 @@ def add_fields(volume, name, head=b"", body=b""):
     """Gives a record more fields, as a later sumfs would."""
     stored = reader_of(volume)
     _, file_id, old_head, old_body = stored.record_parts(name)
-    start = bytes([2, volume.encrypted]) + file_id + bytes([len(old_head + head)])
-    os.setxattr(volume.backing / name, RECORD,
-                seal(start + old_head + head, old_body + body, stored.bookkeeping_key(file_id)))
+    salt = file_id[:6]
+    start = bytes([2, volume.encrypted]) + file_id + salt + bytes([len(old_head + head)])
+    os.setxattr(volume.backing / name, RECORD, seal(start + old_head + head, old_body + body,
+                                                    stored.bookkeeping_key(file_id), salt))
 
 
 @pytest.mark.parametrize("part", ["head", "body"])
@@ -92,17 +93,18 @@ def test_a_table_with_an_unknown_column_serves_and_takes_writes(sandbox, config,
     stored = reader_of(volume)
     table, key = stored.table_path("f"), stored.bookkeeping_key(stored.record("f").file_id)
     header, page = split(table.read_bytes(), STORED_PAGE)
-    body = unseal(header, 24, key)
+    body = unseal(header, 24, key, header[10:16])
     wider = b"".join(entry[:8] + bytes([entry[8] | 2]) + entry[9:] + b"new!"
-                     for entry in split(unseal(page, 24, key), 32)[:80])
+                     for entry in split(unseal(page, 24, key, page[10:16]), 32)[:80])
     columns = bytes([2, 0, 20, 0x70, 4])
-    table.write_bytes(seal(header[:24], (body[:24] + columns).ljust(len(body), b"\0"), key)
-                      + seal(page[:24], wider.ljust(len(body), b"\0"), key))
+    table.write_bytes(b"".join(seal(old[:24], new.ljust(len(body), b"\0"), key, old[10:16])
+                               for old, new in ((header, body[:24] + columns), (page, wider))))
 
     write_at(volume.mount().mnt / "f", 9, b"edit")
     holds(volume.mnt / "f", spliced(data, 9, b"edit"), ["sha1"])
     volume.unmount()
     assert stored.table_path("f") == table and stored.check("f") == "ok"
     # The two blocks now have SHA-1, and only the one that was left alone has the other digest.
-    entries = split(unseal(table.read_bytes()[STORED_PAGE:], 24, key), 36)
+    page = table.read_bytes()[STORED_PAGE:]
+    entries = split(unseal(page, 24, key, page[10:16]), 36)
     assert [(entry[8], entry[32:]) for entry in entries[:2]] == [(1, bytes(4)), (3, b"new!")]

@@ -124,7 +124,7 @@ static void edit_sector(uint64_t start, const uint8_t *edit, bool seals)
     io_read_at(file.fd, sector, SHARD_BYTES, start);
     for (size_t i = 0; i < 3 && offset + i < SHARD_BYTES; i++)
         sector[offset + i] ^= edit[5 + i];
-    require(!seals || seal_wrap(NULL, sector, 0, SHARD_BYTES) == 0);
+    require(!seals || seal_wrap(NULL, sector, 0, SHARD_BYTES, NULL) == 0);
     write_at(file.fd, sector, SHARD_BYTES, start);
 }
 

@@ -39,8 +39,9 @@ def spoil_whole_digest(volume, data):
     right = bytes.fromhex(digest("sha1", data))
     _, file_id, _, body = stored.record_parts("f")
     assert body.count(right) == 1
-    head = os.getxattr(volume.backing / "f", reader.RECORD)[:3 + len(file_id or b"")]
-    record = reader.seal(head, body.replace(right, right[::-1]), stored.bookkeeping_key(file_id))
+    head = os.getxattr(volume.backing / "f", reader.RECORD)[:25 if file_id else 3]
+    record = reader.seal(head, body.replace(right, right[::-1]), stored.bookkeeping_key(file_id),
+                         head[18:24])
     os.setxattr(volume.backing / "f", reader.RECORD, record)
 
 

@@ -351,7 +351,7 @@ def test_encrypted_parity_shows_nothing_of_the_plaintext(sandbox):
     first, second = (parity_file(archive, name).read_bytes() for name in "ab")
     assert secret[:16] not in first
     # Equal files share no check, stamp or sum.
-    assert all(first[at:at + 4] != second[at:at + 4] for at in (24, 32, 4032, 4036))
+    assert all(first[at:at + 4] != second[at:at + 4] for at in (24, 32, 4038, 4042))
 
 
 def test_without_parity_a_volume_has_none(sandbox, rng):

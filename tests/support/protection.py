@@ -71,7 +71,7 @@ class Geometry:
 
     @property
     def check_bytes(self):
-        return 4 * (self.shards + self.rows * self.stripes) + 12 * self.shards * self.nonces
+        return 4 * (self.shards + self.rows * self.stripes) + 18 * self.shards * self.nonces
 
     @property
     def check_pages(self):

@@ -4,6 +4,7 @@ It shares no code with sumfs, so the tests that use it prove the manual page. Th
 Argon2 and AES are imported where they are used: plain volumes do not need them.
 """
 
+import functools
 import io
 import os
 import struct
@@ -71,21 +72,39 @@ def with_checksum(data):
     return data + struct.pack("<Q", xxhash.xxh3_64_intdigest(data))
 
 
-def unseal(sealed, head_length, key):
+def expand(key, length, info):
+    from cryptography.hazmat.primitives.hashes import SHA256
+    from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
+
+    return HKDFExpand(SHA256(), length, info).derive(key)
+
+
+def salted(key, salt):
+    return key and salt and expand(key, 32, b"sumfs 2 seal" + salt) or key
+
+
+def unseal(sealed, head_length, key, salt=b""):
     """Returns the body."""
     require(with_checksum(sealed[:-8]) == sealed, "checksum")
     if key is None:
         return sealed[head_length:-8]
     body, nonce, tag = sealed[head_length:-36], sealed[-36:-24], sealed[-24:-8]
-    return decrypt(key, nonce, body + tag, sealed[:head_length])
+    return decrypt(salted(key, salt), nonce, body + tag, sealed[:head_length])
 
 
-def seal(head, body, key):
+def seal(head, body, key, salt=b""):
     if key is None:
         return with_checksum(head + body)
     nonce = os.urandom(12)
-    sealed = gcm(key).encrypt(nonce, body, head)
+    sealed = gcm(salted(key, salt)).encrypt(nonce, body, head)
     return with_checksum(head + sealed[:-16] + nonce + sealed[-16:])
+
+
+def unseal_table_page(page, table_id, position, key):
+    known = 10 if key else 16
+    require(page[:known] == table_id[:known] and page[16:24] == struct.pack("<Q", position),
+            "misplaced page")
+    return unseal(page, 24, key, b"" if page[:16] == table_id else page[10:16])
 
 
 def wrapping_key(head, passphrase):
@@ -100,12 +119,10 @@ def master_key(key_file, passphrase):
     return unseal(key_file, 40, wrapping_key(key_file, passphrase))
 
 
+@functools.lru_cache
 def file_keys(master, file_id):
     """Returns the content key and the bookkeeping key."""
-    from cryptography.hazmat.primitives.hashes import SHA256
-    from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
-
-    keys = HKDFExpand(SHA256(), 64, b"sumfs 1 file keys" + file_id).derive(master)
+    keys = expand(master, 64, b"sumfs 1 file keys" + file_id)
     return keys[:32], keys[32:]
 
 
@@ -283,10 +300,11 @@ class Reader:
         sealed = os.getxattr(self.root / name, RECORD)
         require(sealed[0] in (1, 2) and sealed[1] == bool(self.master), "version or kind")
         file_id = sealed[2:18] if self.master else b""
-        start = end = 2 + len(file_id)
+        salt = sealed[18:24] if self.master and sealed[0] == 2 else b""
+        start = end = 2 + len(file_id) + len(salt)
         if sealed[0] == 2:
             start, end = start + 1, start + 1 + sealed[start]
-        body = unseal(sealed, end, self.bookkeeping_key(file_id))
+        body = unseal(sealed, end, self.bookkeeping_key(file_id), salt)
         return sealed[0], file_id, sealed[start:end], body
 
     def record(self, name):
@@ -302,7 +320,9 @@ class Reader:
         """The version, whether it is being changed, the file checksum and the columns."""
         with open(self.table_path(name), "rb") as table:
             page = table.read(STORED_PAGE)
-        stream = io.BytesIO(unseal(page, 24, self.bookkeeping_key(self.record(name).file_id)))
+        record = self.record(name)
+        key = self.bookkeeping_key(record.file_id)
+        stream = io.BytesIO(unseal_table_page(page, record.table_id, 0, key))
         version, changing, total = take(stream, "<BB14xQ")
         require(version in (1, 2), "table version")
         return version, changing, total, COLUMNS_1 if version == 1 else take_columns(stream)
@@ -325,8 +345,8 @@ class Reader:
         for position, page in enumerate(split(table, STORED_PAGE)):
             if position and not any(page):
                 continue
-            require(page[:24] == record.table_id + struct.pack("<Q", position), "misplaced page")
-            slots = split(unseal(page, 24, key), entry_length)[:per_page] if position else []
+            body = unseal_table_page(page, record.table_id, position, key)
+            slots = split(body, entry_length)[:per_page] if position else []
             for slot, entry in enumerate(slots):
                 entries[(position - 1) * per_page + slot] = parse_entry(entry, columns)
         return entries
@@ -339,8 +359,7 @@ class Reader:
         require(len(stored) % STORED_PAGE == 0, "part of a page")
         pages, record = split(stored, STORED_PAGE), self.record(name)
         file_id = record.file_id if record else next(page[:16] for page in pages if any(page))
-        key = file_keys(self.master, file_id)[0]
-        plain = b"".join(read_page(key, file_id, *numbered) for numbered in enumerate(pages))
+        plain = b"".join(read_page(self.master, file_id, *page) for page in enumerate(pages))
         if record and record.endless_from is None:
             return plain[: record.size]
         used = struct.unpack_from("<H", pages[-1], 30)[0] or PLAIN_PAGE
@@ -378,8 +397,9 @@ def require_digests(digests, data, what, position=None):
         require(hexdigest(alg, data, position) == digest, f"{alg} of {what}")
 
 
-def read_page(key, file_id, number, page):
+def read_page(master, file_id, number, page):
     if not any(page):
         return bytes(PLAIN_PAGE)
-    require(page[:16] == file_id and page[28:30] == b"\1\0", f"head of page {number}")
-    return decrypt(key, page[16:28], page[32:], file_id + page[28:32] + struct.pack("<Q", number))
+    require(page[:10] == file_id[:10] and page[28:30] == b"\1\0", f"head of page {number}")
+    return decrypt(file_keys(master, page[:16])[0], page[16:28], page[32:],
+                   page[:16] + page[28:32] + struct.pack("<Q", number))

@@ -10,7 +10,7 @@ from host import MIB
 from trials import KEEP_SIZE, PUNCH_HOLE, fallocate, read_at, reader_of, spliced, write_at
 
 PART = 256 * MIB  # Of a backing file. Each survives one run of damage.
-PARITY_FIELD, HEADER_CSUM_AT = 1, 4032
+PARITY_FIELD, HEADER_CSUM_AT = 1, 4038
 KINDS = ("flips", "zeros", "garbage")
 
 
@@ -124,8 +124,9 @@ class Specimen:
         if forged:
             stored = reader_of(self.volume)
             key = stored.bookkeeping_key(stored.record(self.name).file_id)
-            body = reader.unseal(read_at(self.parity, 0, PAGE), HEADER_CSUM_AT, key)
-            sectors[0] = sectors[-1] = reader.seal(sectors[0][:HEADER_CSUM_AT], body, key)
+            own, head = read_at(self.parity, 0, PAGE), sectors[0][:HEADER_CSUM_AT]
+            body = reader.unseal(own, HEADER_CSUM_AT, key, own[HEADER_CSUM_AT - 6:HEADER_CSUM_AT])
+            sectors[0] = sectors[-1] = reader.seal(head, body, key, head[-6:])
         self.history.append("forged parity" if forged else "foreign parity")
         self.parity.write_bytes(b"".join(sectors))
 

@@ -53,7 +53,7 @@ static void check_code(const struct group *group)
     uint64_t length = group->content.end - group->content.start;
     uint64_t parity_shards = (uint64_t)code->stripes * code->parity_rows;
     uint64_t check_bytes = 4 * (group->data_shards + parity_shards) +
-                           (group->has_nonces ? 12 * (uint64_t)group->data_shards : 0);
+                           (group->has_nonces ? 18 * (uint64_t)group->data_shards : 0);
 
     REQUIRE(layout, group->data_shards == div_round_up(length, payload_of(layout)));
     REQUIRE(layout, (uint64_t)code->stripes * code->data_columns >= group->data_shards);
