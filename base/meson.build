@@ -1,6 +1,6 @@
 base_dep = declare_dependency(
   link_with: static_library('base',
-    'io.c', 'log.c', 'map.c', 'parallel.c', 'ranges.c', 'text.c', 'wait_group.c',
+    'base32.c', 'io.c', 'log.c', 'map.c', 'parallel.c', 'ranges.c', 'text.c', 'wait_group.c',
     include_directories: top),
   include_directories: top,
   dependencies: threads)

@@ -22,7 +22,7 @@ struct command {
 extern const struct command command_mount, command_unmount, command_status, command_scan,
     command_verify, command_manifest, command_repair, command_accept, command_forget, command_init,
     command_passwd, command_config, command_scrub, command_health, command_diff, command_log,
-    command_dupes;
+    command_dupes, command_key;
 
 /* Prints the command's help, and returns 0. */
 int cli_help(const struct command *command);

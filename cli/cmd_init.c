@@ -58,7 +58,7 @@ static int create(const char *path, const char *passfile)
     /* Again, now under the lock: the prompt may have been waiting for hours. */
     if (!error && !is_fit(path, VOLUME_META))
         error = -ENOTEMPTY;
-    if (!error && (error = keyfile_create(volume, passphrase)) < 0) {
+    if (!error && (error = keyfile_create(volume, passphrase, false)) < 0) {
         fremovexattr(volume->root_fd, VOLUME_ENCRYPTED_ATTRIBUTE);
         meta_dir_remove(volume);
     }

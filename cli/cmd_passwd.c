@@ -1,45 +1,27 @@
-#include <fcntl.h>
 #include <getopt.h>
 
-#include "base/io.h"
 #include "base/log.h"
 #include "cli/cli.h"
+#include "cli/key_change.h"
 #include "cli/passphrase.h"
-#include "store/crypto/keyfile.h"
-
-/* Asked first, because opening a plain directory for writing would make it a volume. */
-static bool is_root(const char *path)
-{
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool root = fd >= 0 && volume_is_root(fd);
-
-    if (fd < 0)
-        log_errno(io_error(), "%s", path);
-    else if (!root)
-        log_error("%s is not the backing directory of an encrypted volume", path);
-    io_close(fd);
-    return root;
-}
 
 static int change(const char *path, const char *passfile, const char *new_passfile)
 {
-    struct passphrase_source source = passphrase_source(passfile);
-    struct passphrase *passphrase = NULL;
-    struct volume *volume = NULL;
-    int error = is_root(path) ? volume_open(&volume, path, VOLUME_COMMAND, &source) : -EINVAL;
+    struct key_change change;
+    int error = key_change_begin(&change, path, passfile);
+    struct key_slot *slot = &change.file.slots.at[change.file.opened];
+    bool was_recovery = slot->is_recovery;
 
-    if (!error && !volume->key) {
-        log_error("%s is not encrypted", path);
-        error = -ENOKEY;
-    }
-    if (!error && !(passphrase = secret_new(sizeof(*passphrase))))
-        error = -ENOMEM;
+    slot->is_recovery = false;
     if (!error)
-        error = passphrase_choose(new_passfile, volume->path, passphrase);
-    if (!error)
-        error = keyfile_store(volume, passphrase);
-    secret_free(passphrase);
-    volume_close(volume, true);
+        error = passphrase_choose(new_passfile, change.volume->path, change.fresh);
+    if (!error && !(error = key_change_set(&change, change.file.opened)))
+        error = key_change_store(&change);
+    if (!error && was_recovery)
+        log_warning("%s: the passphrase has replaced the recovery key '%s'; make a new one with "
+                    "`sumfs key add --recovery`",
+                    change.volume->path, slot->label);
+    key_change_end(&change);
     return error;
 }
 
@@ -70,7 +52,7 @@ static int run(int argc, char **argv)
 const struct command command_passwd = {
     .name = "passwd",
     .usage = "DIR [--passfile FILE] [--new-passfile FILE]",
-    .summary = "Change the passphrase of an unmounted encrypted volume",
+    .summary = "Change a passphrase of an unmounted encrypted volume",
     .options = "  --passfile FILE      read the present passphrase from FILE, instead of asking\n"
                "  --new-passfile FILE  read the new one from FILE, instead of asking\n",
     .run = run,

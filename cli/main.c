@@ -40,6 +40,7 @@ static const struct {
     {&command_dupes, false, "Free space"},
     {&command_init, true, "Encrypt"},
     {&command_passwd, true, NULL},
+    {&command_key, false, NULL},
 };
 
 static int print_help(void)

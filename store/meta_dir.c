@@ -123,7 +123,7 @@ int meta_dir_make(const struct volume *volume)
 
 int meta_dir_open_lock(const struct volume *volume)
 {
-    bool writer = volume->use != VOLUME_READ;
+    bool writer = volume_is_writable(volume);
     int fd = writer ? open_in(volume->meta_fd, LOCK_NAME, O_RDWR | O_CREAT | O_EXCL, VOLUME_OWNER)
                     : -EEXIST;
 

@@ -62,20 +62,38 @@ static bool lies_in_encrypted(const struct volume *volume)
     return encrypted;
 }
 
+/* What unlock checks, for a volume whose key is not wanted. */
+static int check_keyless(const struct volume *volume)
+{
+    if (!keyfile_expected(volume->root_fd))
+        return lies_in_encrypted(volume) ? -ENOKEY : 0;
+    if (volume->meta_fd >= 0)
+        return 0;
+    /* A new folder would be in the way of the backup that has the key. */
+    log_error("%s is encrypted, but its %s is missing; restore that first", volume->path,
+              VOLUME_META);
+    return -ENOKEY;
+}
+
 static int unlock(struct volume *volume, const struct passphrase_source *source)
 {
     bool encrypted = keyfile_expected(volume->root_fd);
+    struct keyfile file;
 
+    if (encrypted && source->no_key)
+        return check_keyless(volume);
     if (encrypted && source->read)
-        return keyfile_unlock(volume, source);
+        return keyfile_unlock(volume, source, &file);
     if (!encrypted && lies_in_encrypted(volume))
         return -ENOKEY;
     if (encrypted)
         log_error("%s is encrypted, and this command is for plain volumes", volume->path);
+    else if (source->no_key)
+        log_error("%s is not encrypted", volume->path);
     else if (source->file)
         log_error("a passphrase file was given, but %s has no key file %s/key", volume->path,
                   VOLUME_META);
-    return encrypted || source->file ? -ENOKEY : 0;
+    return encrypted || source->no_key || source->file ? -ENOKEY : 0;
 }
 
 /* Opens .sumfs if there is one, and refuses a volume that cannot be used. It writes nothing. */
@@ -83,7 +101,7 @@ static int open_meta(struct volume *volume)
 {
     struct config_warnings warnings;
 
-    if (volume->use != VOLUME_READ &&
+    if (volume_is_writable(volume) &&
         fgetxattr(volume->root_fd, VOLUME_ENCRYPTED_ATTRIBUTE, NULL, 0) < 0 && errno == ENOTSUP) {
         log_error("%s is on a filesystem without user.* attributes, so it cannot keep digests, "
                   "and can be mounted only with -o ro",
@@ -106,10 +124,10 @@ static int open_meta(struct volume *volume)
 /* A writer makes .sumfs and the lock file. A reader does without them. */
 static int take_lock(struct volume *volume)
 {
-    bool writer = volume->use != VOLUME_READ;
+    bool writer = volume_is_writable(volume);
     int fd = volume->meta_fd;
 
-    if (fd < 0 && !writer)
+    if (volume->use == VOLUME_LOOK || (fd < 0 && !writer))
         return 0;
     if (fd < 0 && (fd = meta_dir_make(volume)) < 0)
         return fail_on_meta(volume, fd);
@@ -135,7 +153,7 @@ static int attach(struct volume *volume, const struct passphrase_source *source)
     /* Before anything is written, so that a wrong passphrase changes nothing. */
     if (error || (error = unlock(volume, source)) || (error = take_lock(volume)))
         return error;
-    if (!volume->key && keyfile_expected(volume->root_fd)) {
+    if (!volume->key && !source->no_key && keyfile_expected(volume->root_fd)) {
         log_error("%s has just become an encrypted volume; try again", volume->path);
         return -ENOKEY;
     }
@@ -237,19 +255,6 @@ int volume_read_config(int root_fd, struct config *config, struct config_warning
     int error = config_load(&keyless, config, warnings);
     io_close(keyless.meta_fd);
     return error;
-}
-
-/* What unlock checks, for a volume whose key is not wanted. */
-static int check_keyless(const struct volume *volume)
-{
-    if (!keyfile_expected(volume->root_fd))
-        return lies_in_encrypted(volume) ? -ENOKEY : 0;
-    if (volume->meta_fd >= 0)
-        return 0;
-    /* A new folder would be in the way of the backup that has the key. */
-    log_error("%s is encrypted, but its %s is missing; restore that first", volume->path,
-              VOLUME_META);
-    return -ENOKEY;
 }
 
 int volume_change_config(int root_fd, const struct config_change *change)

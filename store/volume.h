@@ -13,6 +13,7 @@
 #define VOLUME_ENCRYPTED_ATTRIBUTE "user.sumfs.encrypted"
 
 enum volume_use {
+    VOLUME_LOOK,    /* as VOLUME_READ, but takes no lock, so files may be changing */
     VOLUME_READ,    /* writes nothing, and needs no .sumfs */
     VOLUME_COMMAND, /* a writer that contenders do not wait for */
     VOLUME_MOUNT,   /* a writer that they wait for once it is unmounted */
@@ -22,6 +23,7 @@ struct passphrase_source {
     /* Logs its own failures. With NULL here, an encrypted volume is refused. */
     int (*read)(const struct passphrase_source *source, const char *volume, struct passphrase *out);
     const char *file; /* if the user named one; a plain volume is then refused */
+    bool no_key;      /* only an encrypted volume is accepted, and it stays locked */
 };
 
 struct volume {
@@ -32,7 +34,7 @@ struct volume {
     int meta_fd; /* -1 for a reader that found none */
     int lock_fd;
     struct config config;          /* as it was when the volume was opened */
-    struct master_key *key;        /* NULL on a plain volume */
+    struct master_key *key;        /* NULL on a plain volume, and if no_key was asked for */
     pthread_mutex_t recreate_lock; /* held while a deleted .sumfs is made again */
 };
 
@@ -66,7 +68,7 @@ void volume_log_meta_error(const char *path, int error);
 /* These two accept NULL, which stands for files that are in no volume. */
 static inline bool volume_is_writable(const struct volume *volume)
 {
-    return volume && volume->use != VOLUME_READ;
+    return volume && volume->use > VOLUME_READ;
 }
 
 static inline const struct master_key *volume_key(const struct volume *volume)

@@ -1,6 +1,5 @@
 #include "store/crypto/keyfile.h"
 
-#include <argon2.h>
 #include <fcntl.h>
 #include <openssl/crypto.h>
 #include <stdio.h>
@@ -8,6 +7,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/bytes.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/util.h"
@@ -15,26 +15,13 @@
 #include "store/meta_dir.h"
 
 #define MAGIC "sumfskey"
-#define VERSION 1
-#define ARGON2_SALT_BYTES 16
+#define MAGIC_BYTES 8
+#define VERSION 2
 
-enum {
-    AT_VERSION = 8,
-    AT_PASSES = 12,
-    AT_MEMORY_KIB = 16,
-    AT_LANES = 20,
-    AT_SALT = 24,
-    AT_KEY = AT_SALT + ARGON2_SALT_BYTES,
-    KEYFILE_BYTES = AT_KEY + GCM_KEY_BYTES + SEAL_MAX_BYTES,
-};
-
-/* The second recommendation of RFC 9106, and the most that a key file may demand. */
-#define PASSES 3
-#define MEMORY_KIB (64 * KIB)
-#define LANES 4
-#define MAX_PASSES 16
-#define MAX_MEMORY_KIB (1024 * KIB)
-#define MAX_LANES 16
+/* The magic, the version and the number of slots; then each slot's label, flags and wrapped key. */
+#define HEAD_BYTES 16
+#define SLOT_BYTES (SLOT_LABEL_MAX_BYTES + 4 + WRAPPED_KEY_BYTES)
+#define MAX_BYTES (HEAD_BYTES + KEYFILE_MAX_SLOTS * SLOT_BYTES + SEAL_CHECKSUM_BYTES)
 
 #define COPIES 2
 #define DRAFT_NAME "key.new"
@@ -42,16 +29,8 @@ enum {
 static const char *const copy_names[COPIES] = {"key", "key.copy"};
 
 struct copy {
-    uint8_t bytes[1024]; /* enough to recognise a longer file of a later version */
-    const char *problem;
-    char read_error[128]; /* what problem points to, if the copy cannot be read */
-};
-
-/* What must stay in locked memory while a copy is wrapped or unwrapped. */
-struct key_workspace {
-    struct passphrase passphrase;
-    uint8_t wrapping_key[GCM_KEY_BYTES];
-    uint8_t file[KEYFILE_BYTES];
+    struct key_slots slots; /* empty if there is a problem */
+    char problem[128];
 };
 
 static bool has_file(int root_fd, const char *name)
@@ -69,155 +48,239 @@ bool keyfile_expected(int root_fd)
            getxattr(io_link(root_fd).path, VOLUME_ENCRYPTED_ATTRIBUTE, NULL, 0) >= 0;
 }
 
-static const char *read_copy(struct volume *volume, const char *name, struct copy *copy)
+static const char *decode_slots(struct byte_reader *reader, struct key_slots *slots)
 {
-    const uint8_t *bytes = copy->bytes;
+    slots->count = (unsigned)bytes_read_number(reader, 4, KEYFILE_MAX_SLOTS);
+    for (unsigned i = 0; i < slots->count && reader->valid; i++) {
+        bytes_read(reader, slots->at[i].label, SLOT_LABEL_MAX_BYTES);
+        slots->at[i].is_recovery = bytes_read_number(reader, 4, 1);
+        bytes_read(reader, slots->at[i].wrapped, WRAPPED_KEY_BYTES);
+        bytes_require(reader, slot_hides_names(&slots->at[i]) == slot_hides_names(&slots->at[0]));
+    }
+    return reader->valid && !reader->left && slots->count ? NULL : "is damaged";
+}
+
+/* Returns what is wrong with the bytes, or NULL. slots starts out zeroed. */
+static const char *decode(const uint8_t *bytes, size_t length, struct key_slots *slots)
+{
+    if (length < HEAD_BYTES + SEAL_CHECKSUM_BYTES || !seal_is_intact(bytes, length) ||
+        memcmp(bytes, MAGIC, MAGIC_BYTES) != 0)
+        return "is damaged";
+
+    struct byte_reader reader = {bytes + MAGIC_BYTES, length - MAGIC_BYTES - SEAL_CHECKSUM_BYTES,
+                                 true};
+    uint64_t version = bytes_read_number(&reader, 4, UINT32_MAX);
+    const char *problem = NULL;
+
+    if (version == VERSION) {
+        problem = decode_slots(&reader, slots);
+    } else if (version == 1 && length == WRAPPED_KEY_BYTES) {
+        stpcpy(slots->at[slots->count++].label, KEYFILE_FIRST_LABEL);
+        memcpy(slots->at[0].wrapped, bytes, length);
+    } else {
+        problem = version == 1 ? "is damaged" : "has an unknown version";
+    }
+    for (unsigned i = 0; i < slots->count && !problem; i++)
+        problem = slot_problem(&slots->at[i]);
+    return problem;
+}
+
+/* In version 1 if that can hold them, so that release 1 opens what it can. Returns the length. */
+static size_t encode(uint8_t bytes[MAX_BYTES], const struct key_slots *slots)
+{
+    struct byte_writer writer = {bytes, MAX_BYTES, true};
+    const struct key_slot *first = &slots->at[0];
+
+    if (slots->count == 1 && !first->is_recovery && !slot_hides_names(first) &&
+        strcmp(first->label, KEYFILE_FIRST_LABEL) == 0) {
+        memcpy(bytes, first->wrapped, WRAPPED_KEY_BYTES);
+        return WRAPPED_KEY_BYTES;
+    }
+    bytes_write(&writer, MAGIC, MAGIC_BYTES);
+    bytes_write_number(&writer, VERSION, 4);
+    bytes_write_number(&writer, slots->count, 4);
+    for (unsigned i = 0; i < slots->count; i++) {
+        bytes_write(&writer, slots->at[i].label, SLOT_LABEL_MAX_BYTES);
+        bytes_write_number(&writer, slots->at[i].is_recovery, 4);
+        bytes_write(&writer, slots->at[i].wrapped, WRAPPED_KEY_BYTES);
+    }
+
+    size_t length = (size_t)(writer.at - bytes) + SEAL_CHECKSUM_BYTES;
+    seal_wrap(NULL, bytes, 0, length, NULL);
+    return length;
+}
+
+static void read_copy(const struct volume *volume, const char *name, struct copy *copy)
+{
+    uint8_t bytes[2 * MAX_BYTES]; /* enough to recognise a longer file of a later version */
     int fd = meta_file_open(volume, name, O_RDONLY);
-    ssize_t length = fd < 0 ? fd : io_read_at(fd, copy->bytes, sizeof(copy->bytes), 0);
+    ssize_t length = fd < 0 ? fd : io_read_at(fd, bytes, sizeof(bytes), 0);
 
     io_close(fd);
-    if (length == -ENOENT)
-        return "is missing";
-    if (length < 0) {
-        snprintf(copy->read_error, sizeof(copy->read_error), "cannot be read (%s)",
+    memset(copy, 0, sizeof(*copy));
+
+    const char *problem = length < 0 ? "is missing" : decode(bytes, (size_t)length, &copy->slots);
+    if (length < 0 && length != -ENOENT)
+        snprintf(copy->problem, sizeof(copy->problem), "cannot be read (%s)",
                  strerror((int)-length));
-        return copy->read_error;
-    }
-    if (length < AT_PASSES || !seal_is_intact(bytes, (size_t)length) ||
-        memcmp(bytes, MAGIC, AT_VERSION) != 0)
-        return "is damaged";
-    if (load_le(bytes + AT_VERSION, 4) != VERSION)
-        return "has an unknown version";
-    if (length != KEYFILE_BYTES)
-        return "is damaged";
-
-    uint64_t passes = load_le(bytes + AT_PASSES, 4);
-    uint64_t memory_kib = load_le(bytes + AT_MEMORY_KIB, 4);
-    uint64_t lanes = load_le(bytes + AT_LANES, 4);
-    if (!passes || passes > MAX_PASSES || !lanes || lanes > MAX_LANES || memory_kib < 8 * lanes ||
-        memory_kib > MAX_MEMORY_KIB)
-        return "has Argon2 parameters outside the limits (16 passes, 1 GiB, 16 lanes)";
-    return NULL;
+    else if (problem)
+        stpcpy(copy->problem, problem);
+    if (problem)
+        copy->slots.count = 0;
 }
 
-static int stretch(struct key_workspace *work, const struct passphrase *passphrase)
+bool keyfile_hides_names(const struct volume *volume)
 {
-    const uint8_t *file = work->file;
-    int result = argon2id_hash_raw(
-        (uint32_t)load_le(file + AT_PASSES, 4), (uint32_t)load_le(file + AT_MEMORY_KIB, 4),
-        (uint32_t)load_le(file + AT_LANES, 4), passphrase->text, passphrase->length, file + AT_SALT,
-        ARGON2_SALT_BYTES, work->wrapping_key, GCM_KEY_BYTES);
+    struct copy copy = {0};
 
-    if (result == ARGON2_OK)
-        return 0;
-    log_error("Argon2 failed: %s", argon2_error_message(result));
-    return -ENOMEM;
+    for (int i = 0; i < COPIES && !copy.slots.count; i++)
+        read_copy(volume, copy_names[i], &copy);
+    return copy.slots.count && slot_hides_names(&copy.slots.at[0]);
 }
 
-static int try_copy(struct key_workspace *work, const struct copy *copy)
+static int read_copies(const struct volume *volume, struct copy *copies, struct keyfile *file)
 {
-    if (copy->problem)
-        return -EBADMSG;
-    memcpy(work->file, copy->bytes, KEYFILE_BYTES);
-
-    int error = stretch(work, &work->passphrase);
-    if (!error)
-        error = seal_unwrap(work->wrapping_key, work->file, AT_KEY, KEYFILE_BYTES, NULL);
-    if (error == -EIO)
-        log_error("OpenSSL failed to unwrap the key");
-    return error;
-}
-
-static void warn_about_copies(const struct volume *volume, const struct copy *copies)
-{
-    int bad = copies[0].problem ? 0 : 1;
-
-    log_warning("%s: key file %s/%s %s; sumfs passwd writes both copies anew", volume->path,
-                VOLUME_META, copy_names[bad],
-                copies[bad].problem ? copies[bad].problem : "differs from the other copy");
-}
-
-int keyfile_unlock(struct volume *volume, const struct passphrase_source *source)
-{
-    struct copy copies[COPIES] = {0};
-
     for (int i = 0; i < COPIES; i++)
-        copies[i].problem = read_copy(volume, copy_names[i], &copies[i]);
-    if (copies[0].problem && copies[1].problem) {
+        read_copy(volume, copy_names[i], &copies[i]);
+    if (*copies[0].problem && *copies[1].problem) {
         log_error("%s is encrypted, but its key file %s/%s %s, and %s %s", volume->path,
                   VOLUME_META, copy_names[0], copies[0].problem, copy_names[1], copies[1].problem);
         return -ENOKEY;
     }
+    *file = (struct keyfile){.slots = copies[*copies[0].problem != '\0'].slots};
+    if (memcmp(&file->slots, &copies[1].slots, sizeof(file->slots)) != 0)
+        file->other = copies[1].slots;
+    return 0;
+}
 
-    int error = keys_check_algorithms(volume->path);
-    if (error)
-        return error;
+static void warn_about_copies(const struct volume *volume, const struct copy *copies,
+                              const struct keyfile *file)
+{
+    int bad = *copies[0].problem ? 0 : 1;
 
-    bool alike = !copies[0].problem && !copies[1].problem &&
-                 memcmp(copies[0].bytes, copies[1].bytes, KEYFILE_BYTES) == 0;
-    struct key_workspace *work = secret_new(sizeof(*work));
-    error = work ? source->read(source, volume->path, &work->passphrase) : -ENOMEM;
-    if (error)
-        goto out;
-    error = try_copy(work, &copies[0]);
-    if (error == -EBADMSG && !alike)
-        error = try_copy(work, &copies[1]);
-    if (error == -EBADMSG)
-        log_error("%s: wrong passphrase", volume->path);
-    if (!error && !(volume->key = secret_new(sizeof(*volume->key))))
-        error = -ENOMEM;
-    if (error)
-        goto out;
-    memcpy(volume->key->bytes, work->file + AT_KEY, GCM_KEY_BYTES);
-    if (!alike && try_copy(work, &copies[1]) == 0 &&
-        CRYPTO_memcmp(volume->key->bytes, work->file + AT_KEY, GCM_KEY_BYTES) != 0) {
+    if (*copies[bad].problem)
+        log_warning("%s: key file %s/%s %s; sumfs passwd writes both copies anew", volume->path,
+                    VOLUME_META, copy_names[bad], copies[bad].problem);
+    else if (file->other.count)
+        log_warning("%s: key file %s/%s differs from the other copy, and the passphrases of both "
+                    "work; repeat any change of keys that was interrupted, or run sumfs passwd",
+                    volume->path, VOLUME_META, copy_names[bad]);
+}
+
+int keyfile_read(const struct volume *volume, struct keyfile *file)
+{
+    struct copy copies[COPIES];
+    int error = read_copies(volume, copies, file);
+
+    if (!error)
+        warn_about_copies(volume, copies, file);
+    return error;
+}
+
+int keyfile_find_label(const struct key_slots *slots, const char *label)
+{
+    for (unsigned i = 0; i < slots->count; i++)
+        if (strcmp(slots->at[i].label, label) == 0)
+            return (int)i;
+    return -ENOENT;
+}
+
+int keyfile_find_passphrase(const struct key_slots *slots, const struct passphrase *passphrase,
+                            struct master_key *master)
+{
+    /* Recovery keys first, since they cost nothing to try. */
+    for (unsigned turn = 0; turn < 2 * slots->count; turn++) {
+        unsigned i = turn % slots->count;
+        int error = slots->at[i].is_recovery == (turn < slots->count)
+                        ? slot_unwrap(&slots->at[i], passphrase, master)
+                        : -EBADMSG;
+
+        if (error != -EBADMSG)
+            return error ? error : (int)i;
+    }
+    return -ENOENT;
+}
+
+/* What must stay in locked memory while the copies are tried. */
+struct unlocking {
+    struct passphrase passphrase;
+    struct master_key first, second;
+};
+
+/* Leaves the key in first. */
+static int open_copies(const struct volume *volume, struct unlocking *work, struct keyfile *file)
+{
+    int first = keyfile_find_passphrase(&file->slots, &work->passphrase, &work->first);
+    int second = first < 0 && first != -ENOENT
+                     ? first
+                     : keyfile_find_passphrase(&file->other, &work->passphrase, &work->second);
+
+    if (first >= 0 && second >= 0 && CRYPTO_memcmp(&work->first, &work->second, GCM_KEY_BYTES)) {
         log_error("%s: %s/%s and %s hold different keys; move away the one that does not belong",
                   volume->path, VOLUME_META, copy_names[0], copy_names[1]);
-        error = -ENOKEY;
-    } else if (!alike) {
-        warn_about_copies(volume, copies);
+        return -ENOKEY;
     }
-out:
+    if (first < 0 && second == -ENOENT)
+        log_error("%s: wrong passphrase", volume->path);
+    if (first < 0 && second < 0)
+        return second == -ENOENT ? -EBADMSG : second;
+    if (first < 0) {
+        struct key_slots unopened = file->slots;
+
+        file->slots = file->other;
+        file->other = unopened;
+        work->first = work->second;
+    }
+    file->opened = (unsigned)(first < 0 ? second : first);
+    return 0;
+}
+
+int keyfile_unlock(struct volume *volume, const struct passphrase_source *source,
+                   struct keyfile *file)
+{
+    struct copy copies[COPIES];
+    int error = read_copies(volume, copies, file);
+
+    if (error || (error = keys_check_algorithms(volume->path)))
+        return error;
+
+    struct unlocking *work = secret_new(sizeof(*work));
+    error = work ? source->read(source, volume->path, &work->passphrase) : -ENOMEM;
+    if (!error)
+        error = open_copies(volume, work, file);
+    if (!error && !(volume->key = secret_new(sizeof(*volume->key))))
+        error = -ENOMEM;
+    if (!error) {
+        *volume->key = work->first;
+        warn_about_copies(volume, copies, file);
+    }
     secret_free(work);
     return error;
 }
 
-static int replace_file(struct volume *volume, const char *name, const void *bytes, size_t length)
+static int replace_file(const struct volume *volume, const char *name, const void *bytes,
+                        size_t length)
 {
     return meta_file_replace(volume, name, DRAFT_NAME, bytes, length);
 }
 
-int keyfile_store(struct volume *volume, const struct passphrase *passphrase)
+int keyfile_store(const struct volume *volume, const struct key_slots *slots)
 {
-    struct key_workspace *work = secret_new(sizeof(*work));
+    uint8_t bytes[MAX_BYTES];
+    size_t length = encode(bytes, slots);
+    int error = 0;
 
-    if (!work)
-        return -ENOMEM;
-    memcpy(work->file, MAGIC, AT_VERSION);
-    store_le(work->file + AT_VERSION, VERSION, 4);
-    store_le(work->file + AT_PASSES, PASSES, 4);
-    store_le(work->file + AT_MEMORY_KIB, MEMORY_KIB, 4);
-    store_le(work->file + AT_LANES, LANES, 4);
-    memcpy(work->file + AT_KEY, volume->key->bytes, GCM_KEY_BYTES);
-
-    int error = keys_random(work->file + AT_SALT, ARGON2_SALT_BYTES);
-    if (!error)
-        error = stretch(work, passphrase);
-    if (!error)
-        error = seal_wrap(work->wrapping_key, work->file, AT_KEY, KEYFILE_BYTES, NULL);
-    if (error == -EIO)
-        log_error("OpenSSL failed to wrap the key");
     for (int i = 0; i < COPIES && !error; i++)
-        error = replace_file(volume, copy_names[i], work->file, KEYFILE_BYTES);
-    secret_free(work);
+        error = replace_file(volume, copy_names[i], bytes, length);
     return error;
 }
 
-int keyfile_create(struct volume *volume, const struct passphrase *passphrase)
+int keyfile_create(struct volume *volume, const struct passphrase *passphrase, bool hides_names)
 {
-    /* A backup made with git must not leave out the key. */
-    static const char ignore[] = "*\n!key\n!key.copy\n!" MARKER_NAME "\n";
+    /* A backup made with git must not leave out the key, nor the targets of long links. */
+    static const char ignore[] = "*\n!key\n!key.copy\n!" MARKER_NAME "\n!*/\n!*.name\n";
     static const char marker[] = "Nothing in this volume can be read without key or key.copy.\n";
+    struct key_slots slots = {1, {{.label = KEYFILE_FIRST_LABEL}}};
 
     if (!(volume->key = secret_new(sizeof(*volume->key))))
         return -ENOMEM;
@@ -226,7 +289,9 @@ int keyfile_create(struct volume *volume, const struct passphrase *passphrase)
     if (error)
         log_error("OpenSSL has no random bytes");
     if (!error)
-        error = keyfile_store(volume, passphrase);
+        error = slot_wrap(&slots.at[0], volume->key, hides_names, passphrase);
+    if (!error)
+        error = keyfile_store(volume, &slots);
     if (!error)
         error = replace_file(volume, META_IGNORE_NAME, ignore, sizeof(ignore) - 1);
     if (!error)

@@ -32,7 +32,7 @@ KEY_HARMS = {
     "cut": (lambda path: os.truncate(path, 60), "damaged"),
     "emptied": (lambda path: os.truncate(path, 0), "damaged"),
     "missing": (Path.unlink, "missing"),
-    "version": (rewritten(8, 2), "version"),
+    "version": (rewritten(8, 3), "version"),
     "passes": (rewritten(12, 2**32 - 1), "Argon2"),
     "no-passes": (rewritten(12, 0), "Argon2"),
     "memory": (rewritten(16, 2**32 - 1), "Argon2"),

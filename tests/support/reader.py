@@ -4,9 +4,11 @@ It shares no code with sumfs, so the tests that use it prove the manual page. Th
 Argon2 and AES are imported where they are used: plain volumes do not need them.
 """
 
+import contextlib
 import functools
 import io
 import os
+import re
 import struct
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -114,9 +116,24 @@ def wrapping_key(head, passphrase):
     return hash_secret_raw(passphrase, salt, passes, memory_kib, lanes, 32, Type.ID, 0x13)
 
 
+def key_slots(key_file):
+    """Each slot's label, whether it is a recovery key's, and its wrapped key."""
+    require(with_checksum(key_file[:-8]) == key_file and key_file[:8] == b"sumfskey", "key file")
+    version, count = struct.unpack_from("<II", key_file, 8)
+    if version == 1:
+        return [("default", False, key_file)]
+    require(version == 2 and len(key_file) == 24 + 176 * count, "key file")
+    return [(label.rstrip(b"\0").decode(), bool(flags), wrapped)
+            for label, flags, wrapped in struct.iter_unpack("<64sI108s", key_file[16:-8])]
+
+
 def master_key(key_file, passphrase):
-    require(len(key_file) == 108 and key_file[:12] == b"sumfskey\1\0\0\0", "key file")
-    return unseal(key_file, 40, wrapping_key(key_file, passphrase))
+    digits = re.sub(rb"[^a-z0-9]", b"", passphrase.lower())
+    for _, recovery, wrapped in key_slots(key_file):
+        secret = digits.translate(bytes.maketrans(b"oil", b"011")) if recovery else passphrase
+        with contextlib.suppress(Damaged):
+            return unseal(wrapped, 40, wrapping_key(wrapped, secret))
+    raise Damaged("passphrase")
 
 
 @functools.lru_cache
