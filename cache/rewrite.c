@@ -1,8 +1,6 @@
 #include "cache/rewrite.h"
 
 #include <fcntl.h>
-#include <linux/xattr.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -53,12 +51,7 @@ int rewrite_begin(struct rewrite *rewrite, struct file *file)
 
 void rewrite_keep_privileges(struct rewrite *rewrite)
 {
-    int fd = rewrite->content.inode.fd;
-    struct stat st;
-
-    rewrite->mode = fstat(fd, &st) == 0 ? st.st_mode : 0;
-    rewrite->capability_bytes =
-        fgetxattr(fd, XATTR_NAME_CAPS, &rewrite->capability, sizeof(rewrite->capability));
+    rewrite->privileges = privileges_of(rewrite->content.inode.fd);
 }
 
 int rewrite_sector(struct rewrite *rewrite, const uint8_t sector[4096], struct range stored)
@@ -85,11 +78,8 @@ int rewrite_end(struct rewrite *rewrite, int error)
     struct inode inode = rewrite->content.inode;
     int restored = restore_mtime(rewrite);
 
-    if (!restored && (rewrite->mode & (S_ISUID | S_ISGID)))
-        restored = io_result(fchmod(inode.fd, rewrite->mode & ALLPERMS));
-    if (!restored && rewrite->capability_bytes > 0)
-        restored = io_result(fsetxattr(inode.fd, XATTR_NAME_CAPS, &rewrite->capability,
-                                       (size_t)rewrite->capability_bytes, 0));
+    if (!restored)
+        restored = privileges_restore(inode.fd, &rewrite->privileges);
     let_go(rewrite);
     load_note_own_change(rewrite->file);
     intent_end_mtime_change(rewrite->file);

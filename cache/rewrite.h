@@ -5,16 +5,13 @@
 #ifndef SUMFS_CACHE_REWRITE_H
 #define SUMFS_CACHE_REWRITE_H
 
-#include <linux/capability.h>
-
 #include "cache/internal.h"
+#include "store/privileges.h"
 
 struct rewrite {
     struct file *file;
     struct content content; /* the file's, with a descriptor that can write */
-    mode_t mode;
-    ssize_t capability_bytes;
-    struct vfs_ns_cap_data capability;
+    struct privileges privileges;
 };
 
 /*

@@ -15,6 +15,7 @@ const struct command command_repair = {
         "  --from COPY        a copy of the file or tree, for what parity lacks; it is only read\n"
         "  --missing          also restore the files that are gone from the copy\n"
         "  --dry-run          say what would be repaired, and change nothing\n" TREE_MANIFEST_HELP
-            TREE_UNTAGGED_HELP TREE_CHOICES_HELP TREE_READING_HELP TREE_OPTIONS_HELP,
+            TREE_UNTAGGED_HELP TREE_CHOICES_HELP TREE_READING_HELP TREE_NO_KEY_HELP
+                TREE_OPTIONS_HELP,
     .run = run,
 };

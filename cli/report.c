@@ -125,7 +125,8 @@ static void explain(const struct plan *plan, const char *path, const struct file
                     "or that digest is wrong, `sumfs accept`",
                     path, claim_texts[result->contradicts]);
     else if (result->repairable && (plan->task == TASK_VERIFY || plan->no_heal))
-        log_notice("%s can be healed from its parity: run `sumfs repair`", path);
+        log_notice("%s can be healed from its parity: run `sumfs repair%s`", path,
+                   plan->passphrase.no_key ? " --no-key" : "");
     else if (result->ambiguous)
         log_warning("the listed name '%s' is ambiguous: no file is spelled so, and other spellings "
                     "fit several files or several lines",

@@ -49,6 +49,7 @@ enum {
     OPTION_MIN_SIZE,
     OPTION_MISSING,
     OPTION_NO_HEAL,
+    OPTION_NO_KEY,
     OPTION_OLDER_THAN,
     OPTION_PASSFILE,
     OPTION_QUICK,
@@ -85,6 +86,7 @@ static const struct {
     {{"min-size", required_argument, NULL, OPTION_MIN_SIZE}, FOR(TASK_DUPES)},
     {{"missing", no_argument, NULL, OPTION_MISSING}, FOR(TASK_REPAIR)},
     {{"no-heal", no_argument, NULL, OPTION_NO_HEAL}, FOR(TASK_SCRUB)},
+    {{"no-key", no_argument, NULL, OPTION_NO_KEY}, FOR(TASK_VERIFY) | FOR(TASK_REPAIR)},
     {{"older-than", required_argument, NULL, OPTION_OLDER_THAN}, FOR(TASK_SCRUB)},
     {{"passfile", required_argument, NULL, OPTION_PASSFILE}, FOR_ALL},
     {{"quick", no_argument, NULL, OPTION_QUICK}, FOR(TASK_VERIFY)},
@@ -230,6 +232,7 @@ static const char *take_option(struct tree_options *options, int option, char *v
         plan->bounds.known_bad |= option == OPTION_KNOWN_BAD;
         plan->restores |= option == OPTION_MISSING;
         plan->no_heal |= option == OPTION_NO_HEAL;
+        plan->passphrase.no_key |= option == OPTION_NO_KEY;
         plan->quick |= option == OPTION_QUICK;
         plan->dupes.blocks |= option == OPTION_BLOCKS;
         plan->dupes.reflink |= option == OPTION_REFLINK;
@@ -255,6 +258,8 @@ static const char *check(const struct tree_options *options)
 
     if (!options->manifest && (plan->ignore_missing || options->strict))
         return "--ignore-missing and --strict need --manifest";
+    if (plan->passphrase.no_key && (plan->passphrase.file || options->manifest || plan->restores))
+        return "--no-key goes with none of --passfile, --manifest and --missing";
     if (options->manifest && plan->quick)
         return "--quick cannot check a manifest";
     if (is_stdin(options->manifest) && is_stdin(plan->files_from))

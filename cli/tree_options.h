@@ -17,6 +17,9 @@
     "  --backend NAME     auto, cuda, cpu or xxhash (default: auto)\n"                             \
     "  --passfile FILE    read an encrypted volume's passphrase from FILE\n"
 
+#define TREE_NO_KEY_HELP                                                                           \
+    "  --no-key           go by the parity of an unmounted encrypted volume, with no passphrase\n"
+
 #define TREE_CACHED_HELP "  --cached           check what the page cache holds, and not the disk\n"
 
 #define TREE_RECORDING_HELP                                                                        \

@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/util.h"
+#include "store/crypto/pages.h"
 
 static int plain_ioctl(int fd, unsigned long request, void *argument)
 {
@@ -111,6 +112,18 @@ int control_get_csums(int fd, control_ioctl_fn *call, uint64_t from, struct bloc
 
     int error = call(fd, CONTROL_CSUMS, &wire);
     return error ? error : reply_error(wire_decode_csums(&wire, csums));
+}
+
+int control_decrypt(int fd, uint64_t index, const uint8_t *page, uint8_t *payload)
+{
+    struct wire_decrypt wire = {.header.version = CONTROL_VERSION, .index = index};
+
+    _Static_assert(WIRE_PAGE_BYTES == CIPHER_PAGE_BYTES, "a page fits");
+    memcpy(wire.page, page, CIPHER_PAGE_BYTES);
+    if (ioctl(fd, CONTROL_DECRYPT, &wire) < 0)
+        return io_error();
+    memcpy(payload, wire.page, CIPHER_PAYLOAD_BYTES);
+    return 0;
 }
 
 int control_repair_begin(int fd, control_ioctl_fn *call, const struct repair_request *request)

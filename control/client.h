@@ -48,4 +48,7 @@ int control_repair_feed(int fd, control_ioctl_fn *call, uint64_t offset, const u
                         size_t length);
 int control_repair_end(int fd, struct repair_outcome *outcome);
 
+/* As pages_open, for root and the user who mounted. */
+int control_decrypt(int fd, uint64_t index, const uint8_t *page, uint8_t *payload);
+
 #endif

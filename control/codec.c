@@ -304,6 +304,11 @@ int wire_decode_pass_result(const struct wire_pass *wire, struct pass_result *re
 
 _Static_assert(CSUMS_MAX_BLOCKS == WIRE_CSUMS, "a run of csums fits");
 
+int wire_decode_decrypt(const struct wire_decrypt *wire)
+{
+    return check_header(&wire->header);
+}
+
 void wire_encode_csums_query(struct wire_csums *wire, uint64_t from)
 {
     *wire = (struct wire_csums){.header.version = CONTROL_VERSION, .first = from};

@@ -39,6 +39,9 @@ int wire_decode_pass_request(const struct wire_pass *wire, struct pass_request *
 void wire_encode_pass_result(struct wire_pass *wire, const struct pass_result *result);
 int wire_decode_pass_result(const struct wire_pass *wire, struct pass_result *result);
 
+/* Any page and index will do, so this only checks the header. */
+int wire_decode_decrypt(const struct wire_decrypt *wire);
+
 void wire_encode_csums_query(struct wire_csums *wire, uint64_t from);
 int wire_decode_csums_query(const struct wire_csums *wire, uint64_t *from);
 void wire_encode_csums(struct wire_csums *wire, const struct block_csums *csums);

@@ -256,6 +256,16 @@ struct wire_csums {
     uint64_t at[WIRE_CSUMS];
 };
 
+#define WIRE_PAGE_BYTES 4096
+
+/* A request has a cipher page of any of the volume's files, and the reply starts with its content.
+ */
+struct wire_decrypt {
+    struct wire_header header;
+    uint64_t index;
+    uint8_t page[WIRE_PAGE_BYTES];
+};
+
 /* Holds any request, and then its reply. */
 union wire_message {
     struct wire_status status;
@@ -269,6 +279,7 @@ union wire_message {
     struct wire_parity parity;
     struct wire_catalog catalog;
     struct wire_csums csums;
+    struct wire_decrypt decrypt;
 };
 
 /* An ioctl's number holds its size, in only 13 bits on MIPS, PowerPC and SPARC. */
@@ -289,6 +300,7 @@ WIRE_ASSERT_SIZE(wire_config_set, 40);
 WIRE_ASSERT_SIZE(wire_parity, 40);
 WIRE_ASSERT_SIZE(wire_catalog, 4192);
 WIRE_ASSERT_SIZE(wire_csums, 8032);
+WIRE_ASSERT_SIZE(wire_decrypt, 4112);
 
 #define CONTROL_TYPE 0xe5
 
@@ -300,6 +312,7 @@ WIRE_ASSERT_SIZE(wire_csums, 8032);
 #define CONTROL_CONFIG_SET _IOW(CONTROL_TYPE, 8, struct wire_config_set)
 #define CONTROL_PARITY _IOWR(CONTROL_TYPE, 10, struct wire_parity)
 #define CONTROL_CATALOG _IOWR(CONTROL_TYPE, 11, struct wire_catalog)
+#define CONTROL_DECRYPT _IOWR(CONTROL_TYPE, 13, struct wire_decrypt)
 
 /* On a regular file. */
 #define CONTROL_PASS _IOWR(CONTROL_TYPE, 4, struct wire_pass)

@@ -10,6 +10,7 @@
 #include "fs/mount_catalog.h"
 #include "fs/operations.h"
 #include "fs/page_cache.h"
+#include "store/crypto/pages.h"
 
 /* A command of another version may send a request for each of a million files. */
 #define VERSION_WARNING_PERIOD_NS (60 * SECOND_NS)
@@ -249,6 +250,20 @@ static int end_repair(fuse_req_t req, struct handle *handle, struct wire_repair_
     return error;
 }
 
+/* Nothing says whose file the page is from, so this is only for those who may read them all. */
+static int decrypt(fuse_req_t req, struct wire_decrypt *wire)
+{
+    const struct master_key *key = fs_of(req)->volume->key;
+    uint8_t payload[CIPHER_PAYLOAD_BYTES];
+    int error = wire_decode_decrypt(wire);
+
+    if (error || !key || !is_root_or_mounter(req))
+        return error ? error : key ? -EPERM : -ENOKEY;
+    if (!(error = pages_open(key, wire->index, wire->page, payload)))
+        memcpy(wire->page, payload, sizeof(payload));
+    return error;
+}
+
 static int dispatch(fuse_req_t req, struct handle *handle, unsigned command,
                     union wire_message *message)
 {
@@ -271,6 +286,8 @@ static int dispatch(fuse_req_t req, struct handle *handle, unsigned command,
                    ? mount_catalog_answer(fs_of(req)->options.catalog, handle->target.inode.fd,
                                           &message->catalog)
                    : -EPERM;
+    case CONTROL_DECRYPT:
+        return decrypt(req, &message->decrypt);
     case CONTROL_PASS:
         return run_pass(req, handle, &message->pass);
     case CONTROL_CSUMS:

@@ -389,7 +389,8 @@ int decoder_offer(struct decoder *decoder, uint32_t shard, const uint8_t *payloa
         return 0;
     memcpy(padded, payload, length);
     /* The nonce is used again, so the page leaves this function only if it is the same page. */
-    if (group->has_nonces && checks_judge(&decoder->checks, shard, padded) != SHARD_GOOD) {
+    if (group->has_nonces && decoder->file->keys.secret &&
+        checks_judge(&decoder->checks, shard, padded) != SHARD_GOOD) {
         struct page_plaintext plaintext = {group_shard_range(group, shard).start / SHARD_BYTES,
                                            checks_nonce(&decoder->checks, shard), padded, length};
         int error = pages_seal(&decoder->file->keys, &plaintext, page);

@@ -28,8 +28,9 @@ struct read_filter *decoder_filter(struct decoder *decoder);
 bool decoder_found_bad_parity(const struct decoder *decoder);
 
 /*
- * Takes a data shard's content from a copy of the file, if it passes the shard's check. Stripes
- * that had too many erasures are tried again after decoder_retry.
+ * Takes a data shard's content from a copy of the file, if it passes the shard's check. Without
+ * the key, the payload is a whole cipher page. Stripes that had too many erasures are tried again
+ * after decoder_retry.
  */
 int decoder_offer(struct decoder *decoder, uint32_t shard, const uint8_t *payload, size_t length);
 void decoder_retry(struct decoder *decoder);

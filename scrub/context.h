@@ -41,8 +41,8 @@ struct scrub_ctx {
     /* The one directory that names are relative to, for the tasks that have one. */
     struct folder *anchor;
     struct inode_key anchor_key;
-    bool anchor_encrypted; /* and not mounted */
-    char *shown_base;      /* what is shown before such a name */
+    const struct scrub_target *anchor_target;
+    char *shown_base; /* what is shown before such a name */
 
     /* For TASK_FORGET: the mounts that it has entered, which must be synced as well. */
     struct gc_mount *crossed;

@@ -43,7 +43,8 @@ static bool restore_listed(struct scrub_ctx *ctx, const struct absent_name *abse
 
     if (absent->ambiguous || expectation.contradictory || !expectation.algs)
         return false;
-    restore_file(ctx, &(struct restoration){.top_fd = ctx->anchor->fd,
+    restore_file(ctx, &(struct restoration){.target = ctx->anchor_target,
+                                            .top_fd = ctx->anchor->fd,
                                             .path = absent->name,
                                             .name = absent->name,
                                             .shown = absent->name,

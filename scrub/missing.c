@@ -76,6 +76,7 @@ static bool restore_row(struct scrub_ctx *ctx, const struct scope *scope,
         !row_load(&ctx->tracker->catalog, row->path, &(struct catalog_row){0}))
         return false;
     restore_file(ctx, &(struct restoration){
+                          .target = ctx->tracked,
                           .top_fd = scope->folder->fd,
                           .path = scope_from_folder(scope, row->path),
                           .name = *name ? name : basename(row->path),

@@ -1,6 +1,5 @@
 #include "scrub/repair.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,9 +20,7 @@
 struct copy_repair {
     const struct repair_job *job;
     struct scrub_file *file;
-    int copy_fd;
-    uint64_t copy_bytes;
-    time_t copy_mtime;
+    struct copy_file copy;
     uint8_t *buffer;
 
     /* For telling why it failed. */
@@ -31,59 +28,19 @@ struct copy_repair {
     int read_error; /* the last of the copy's */
 };
 
-int repair_source_open(struct repair_source *source, const char *path)
+/* Returns why the copy cannot be used, or NULL. size is that of the damaged file's content. */
+static const char *open_copy(struct copy_repair *repair, uint64_t size)
 {
-    struct stat st;
+    struct copy_file *copy = &repair->copy;
+    int error = copy_file_open(copy, repair->job->source, repair->file->target, repair->job->name);
 
-    *source = (struct repair_source){.path = path, .fd = open(path, O_PATH | O_CLOEXEC)};
-    if (source->fd < 0 || fstat(source->fd, &st) < 0) {
-        int error = io_error();
-
-        log_errno(error, "%s", path);
-        return error;
-    }
-    source->is_tree = S_ISDIR(st.st_mode);
-    return 0;
-}
-
-/* Through no symlink: whoever owns the copy must not steer root's reading out of it. */
-int repair_source_find(const struct repair_source *source, const char *path)
-{
-    char *names = strdup(source->is_tree ? path : ""), *rest = names;
-    int fd = names ? io_result(fcntl(source->fd, F_DUPFD_CLOEXEC, 0)) : -ENOMEM;
-
-    for (const char *name; fd >= 0 && (name = strtok_r(rest, "/", &rest));) {
-        int parent_fd = fd;
-
-        fd = io_result(openat(parent_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
-        io_close(parent_fd);
-    }
-    free(names);
-    return fd;
-}
-
-/* Returns why the copy cannot be used, or NULL. */
-static const char *open_copy(struct copy_repair *repair, const struct repair_source *source,
-                             const char *name)
-{
-    int found_fd = repair_source_find(source, name);
-    const char *problem = NULL;
-    struct stat st;
-
-    if (found_fd < 0)
-        return file_strerror(found_fd);
-    if (fstat(found_fd, &st) < 0 || !S_ISREG(st.st_mode))
-        problem = "not a regular file";
-    else if (inode_key_equal(inode_key_of(&st), repair->file->inode.key))
-        problem = "it is the damaged file itself";
-    else if ((repair->copy_fd = open(io_link(found_fd).path, O_RDONLY | O_CLOEXEC)) < 0)
-        problem = file_strerror(io_error());
-    if (!problem) {
-        repair->copy_bytes = (uint64_t)st.st_size;
-        repair->copy_mtime = st.st_mtime;
-    }
-    io_close(found_fd);
-    return problem;
+    if (error)
+        return copy_strerror(error);
+    if (inode_key_equal(inode_key_of(&copy->st), repair->file->inode.key))
+        return "it is the damaged file itself";
+    if (copy->size != size)
+        copy_file_decrypt(copy, repair->file->target);
+    return NULL;
 }
 
 /* Where the copy cannot be read, its neighbouring blocks are still of use. */
@@ -91,10 +48,10 @@ static int feed(struct copy_repair *repair, struct range range, size_t piece_byt
 {
     int error = 0;
 
-    range.end = min_u64(range.end, repair->copy_bytes);
+    range.end = min_u64(range.end, repair->copy.size);
     for (uint64_t at = range.start; at < range.end && !error; at += piece_bytes) {
         size_t length = min_u64(piece_bytes, range.end - at);
-        ssize_t got = io_read_at(repair->copy_fd, repair->buffer, length, at);
+        ssize_t got = copy_file_read(&repair->copy, repair->buffer, length, at);
 
         if (interrupt_signal())
             error = -EINTR;
@@ -131,14 +88,14 @@ static const char *objection_to(const struct copy_repair *repair, const struct p
         return "it matches this list, and differs only from an earlier digest. If that was wrong, "
                "run `sumfs accept`";
     if (!result->unexpected && result->contradicts == CLAIM_DIGEST_XATTR &&
-        mtime_is_later(repair->copy_mtime, mtime))
+        mtime_is_later(repair->copy.st.st_mtime, mtime))
         return "its digest has no date and the copy has another mtime, so what differs may be an "
                "edit. If it is, run `sumfs accept`; if it is damage, copy the good file over it";
-    if (mtime_is_later(mtime, repair->copy_mtime) ||
+    if (mtime_is_later(mtime, repair->copy.st.st_mtime) ||
         (result->unexpected && is_newer_than_list(job->plan, mtime)))
         return "it is newer than the copy or the list, so what differs may be an edit. If it is, "
                "run `sumfs accept`; if it is damage, copy the good file over it";
-    if (result->matches_record && result->size != repair->copy_bytes)
+    if (result->matches_record && result->size != repair->copy.size)
         return "it matches its own record and has another size than the copy, so it may be another "
                "file or version. If it is, run `sumfs accept`; if not, copy the good file over it";
     return NULL;
@@ -149,7 +106,7 @@ static int run_round(struct copy_repair *repair, const struct pass_result *resul
 {
     const struct ranges *damage = &result->damage;
     struct repair_request request = {repair->job->plan->dry_run, with_parity,
-                                     expected_of(repair->job, result), repair->copy_bytes};
+                                     expected_of(repair->job, result), repair->copy.size};
     int error = scrub_file_repair_begin(repair->file, &request);
 
     if (error)
@@ -233,8 +190,8 @@ static bool is_ciphertext(const struct copy_repair *repair, uint64_t size)
 {
     uint8_t id[FILE_ID_BYTES];
 
-    return repair->copy_bytes == pages_stored_size(size) &&
-           pages_find_id(repair->copy_fd, repair->copy_bytes, id) == 0;
+    return !repair->copy.key && repair->copy.size == pages_stored_size(size) &&
+           pages_find_id(repair->copy.fd, repair->copy.size, id) == 0;
 }
 
 static const char *shortcoming_of(const struct copy_repair *repair, const struct pass_result *left)
@@ -242,8 +199,9 @@ static const char *shortcoming_of(const struct copy_repair *repair, const struct
     const struct ranges *damage = &left->damage;
 
     if (!repair->blocks_written && is_ciphertext(repair, left->size))
-        return "the copy is ciphertext from an encrypted volume; mount that backup, and name the "
-               "mount with --from";
+        return "the copy is ciphertext of another volume, or of one that you did not mount; mount "
+               "that "
+               "backup, and name the mount with --from";
     if (objection_to(repair, left))
         return objection_to(repair, left);
     if (repair->read_error)
@@ -253,7 +211,7 @@ static const char *shortcoming_of(const struct copy_repair *repair, const struct
     if (!damage->count)
         return "the damage cannot be located, as when the block table is lost, so only a copy that "
                "is right throughout can help, and this one is not";
-    if (repair->copy_bytes < min_u64(damage->at[damage->count - 1].end, left->size))
+    if (repair->copy.size < min_u64(damage->at[damage->count - 1].end, left->size))
         return "the copy is too short";
     if (left->status == STATUS_UNREADABLE)
         return "the copy does not match the stored digests there, or the disk still fails to read "
@@ -268,7 +226,7 @@ static const char *shortcoming_of(const struct copy_repair *repair, const struct
 
 static void explain_failure(const struct copy_repair *repair, const struct pass_result *left)
 {
-    struct io_path path = io_path(repair->file->inode.fd), copy = io_path(repair->copy_fd);
+    struct io_path path = io_path(repair->file->inode.fd), copy = io_path(repair->copy.fd);
     const char *shortcoming = shortcoming_of(repair, left);
 
     if (repair->blocks_written)
@@ -281,12 +239,13 @@ static void explain_failure(const struct copy_repair *repair, const struct pass_
 static bool repair_from_copy(const struct repair_job *job, struct pass_result *result)
 {
     const struct repair_source *source = job->source;
-    struct copy_repair repair = {.job = job, .file = job->file, .copy_fd = -1};
-    const char *problem = open_copy(&repair, source, job->name);
+    struct copy_repair repair = {.job = job, .file = job->file};
+    const char *problem = open_copy(&repair, result->size);
 
     if (problem) {
         log_error("cannot use the copy %s%s%s: %s", source->path, source->is_tree ? "/" : "",
                   source->is_tree ? job->name : "", problem);
+        io_close(repair.copy.fd);
         return false;
     }
     repair.buffer = malloc(PIECE_BYTES);
@@ -298,7 +257,7 @@ static bool repair_from_copy(const struct repair_job *job, struct pass_result *r
     if (!repaired)
         explain_failure(&repair, result);
     free(repair.buffer);
-    io_close(repair.copy_fd);
+    io_close(repair.copy.fd);
     return repaired == 1;
 }
 

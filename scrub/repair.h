@@ -1,22 +1,10 @@
-/* Repairing one damaged file from its second copy, which is only ever read. */
+/* Repairing one damaged file from its second copy. */
 #ifndef SUMFS_SCRUB_REPAIR_H
 #define SUMFS_SCRUB_REPAIR_H
 
+#include "scrub/copy.h"
 #include "scrub/file.h"
 #include "scrub/plan.h"
-
-/* The copy of the tree, or of the one file. */
-struct repair_source {
-    const char *path;
-    int fd; /* O_PATH */
-    bool is_tree;
-};
-
-/* Logs its failure. */
-int repair_source_open(struct repair_source *source, const char *path);
-
-/* Returns an O_PATH descriptor of what has this path within the tree, or of the one file. */
-int repair_source_find(const struct repair_source *source, const char *path);
 
 /* One file that is damaged. */
 struct repair_job {

@@ -20,8 +20,7 @@
 struct restore {
     struct scrub_ctx *ctx;
     const struct restoration *asked;
-    int copy_fd;
-    struct stat copy;
+    struct copy_file copy;
     uint8_t *buffer;
 
     struct folder *folder;
@@ -31,26 +30,12 @@ struct restore {
     struct file *cached; /* the same, unless it is in a mount */
 };
 
-static int open_copy(struct restore *restore)
-{
-    const struct repair_source *source = &restore->ctx->worker.copy;
-    int fd = repair_source_find(source, restore->asked->name);
-    int error = fd < 0 ? fd : io_result(fstat(fd, &restore->copy));
-
-    if (!error && !S_ISREG(restore->copy.st_mode))
-        error = -ENOENT;
-    if (!error)
-        error = restore->copy_fd = io_result(open(io_link(fd).path, O_RDONLY | O_CLOEXEC));
-    io_close(fd);
-    return error < 0 ? error : 0;
-}
-
 /* Returns the bytes read. */
 static ssize_t read_copy(struct restore *restore, uint64_t offset)
 {
     return interrupt_signal()
                ? -EINTR
-               : io_read_at(restore->copy_fd, restore->buffer, FILE_IO_MAX_BYTES, offset);
+               : copy_file_read(&restore->copy, restore->buffer, FILE_IO_MAX_BYTES, offset);
 }
 
 /* Before anything is made, so that a copy which will not do leaves no trace. */
@@ -72,6 +57,22 @@ static int check_copy(struct restore *restore)
     return digests_differ(&digests, &expected->digests, DIGEST_BIT(alg)) ? COPY_DIFFERS : 0;
 }
 
+/* A file in the volume may itself be a backing file of it, and its plain copy then looks encrypted.
+ */
+static int check_copy_either_way(struct restore *restore)
+{
+    struct copy_file as_it_is = restore->copy;
+
+    if (!copy_file_decrypt(&restore->copy, restore->asked->target))
+        return check_copy(restore);
+
+    int error = check_copy(restore);
+    if (error != COPY_DIFFERS)
+        return error;
+    restore->copy = as_it_is;
+    return check_copy(restore);
+}
+
 static int give_owner_and_mode(int fd, const struct stat *model)
 {
     if (geteuid() == 0 && fchownat(fd, "", model->st_uid, model->st_gid, AT_EMPTY_PATH) < 0)
@@ -90,7 +91,7 @@ static int open_or_make_directory(struct restore *restore, int parent_fd, const 
     const char *in_copy = restore->asked->name;
     bool has_model = source->is_tree && strlen(rest) <= strlen(in_copy);
     char *model_name = has_model ? strndup(in_copy, strlen(in_copy) - strlen(rest)) : NULL;
-    int model_fd = model_name ? repair_source_find(source, model_name) : -1;
+    int model_fd = model_name ? repair_source_find(source, restore->asked->target, model_name) : -1;
     struct stat model;
 
     has_model = model_fd >= 0 && fstat(model_fd, &model) == 0;
@@ -167,7 +168,7 @@ static int write_piece(struct restore *restore, size_t length, uint64_t offset)
 static int finish_content(struct restore *restore, uint64_t size)
 {
     const struct timespec *mtime = restore->asked->mtime;
-    struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, mtime ? *mtime : restore->copy.st_mtim};
+    struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, mtime ? *mtime : restore->copy.st.st_mtim};
     struct file *file = restore->cached;
     int fd = restore->inode.fd;
 
@@ -193,7 +194,7 @@ static int fill_draft(struct restore *restore)
         if (!io_is_zero(restore->buffer, (size_t)got))
             error = write_piece(restore, (size_t)got, at);
     if (!error)
-        error = got < 0 ? (int)got : give_owner_and_mode(restore->inode.fd, &restore->copy);
+        error = got < 0 ? (int)got : give_owner_and_mode(restore->inode.fd, &restore->copy.st);
     if (!error && restore->cached)
         file_owner_changed(restore->cached);
     return error ? error : finish_content(restore, at);
@@ -272,25 +273,29 @@ static const char *try_restoring(struct restore *restore, struct file_result *ou
     if (!restore->asked->expected.algs)
         return "its digest was never recorded, so the copy cannot be checked";
 
-    int error = restore->buffer ? open_copy(restore) : -ENOMEM;
+    const struct scrub_target *target = restore->asked->target;
+    int error = restore->buffer ? copy_file_open(&restore->copy, &restore->ctx->worker.copy, target,
+                                                 restore->asked->name)
+                                : -ENOMEM;
     if (error == -ENOENT || error == -ENOTDIR)
         return "the copy has no such file";
     if (!error)
-        error = check_copy(restore);
+        error = check_copy_either_way(restore);
     if (!error && restore->ctx->plan->dry_run)
         outcome->altered = true;
     else if (!error)
         error = put_in_place(restore, outcome);
     if (error == COPY_DIFFERS)
-        return "the copy has another digest; it is damaged, encrypted or another version";
-    return error ? file_strerror(error) : NULL;
+        return "the copy has another digest; it is damaged, another version, or ciphertext of "
+               "another volume";
+    return error ? copy_strerror(error) : NULL;
 }
 
 void restore_file(struct scrub_ctx *ctx, const struct restoration *restoration)
 {
     struct restore restore = {.ctx = ctx,
                               .asked = restoration,
-                              .copy_fd = -1,
+                              .copy.fd = -1,
                               .buffer = malloc(FILE_IO_MAX_BYTES),
                               .inode.fd = -1};
     struct file_result outcome = {.status = STATUS_MISSING};
@@ -302,7 +307,7 @@ void restore_file(struct scrub_ctx *ctx, const struct restoration *restoration)
     }
     scrub_worker_report(&ctx->worker, restoration->shown, outcome);
     io_close(restore.inode.fd);
-    io_close(restore.copy_fd);
+    io_close(restore.copy.fd);
     folder_drop(restore.folder);
     free(restore.buffer);
 }

@@ -5,6 +5,7 @@
 #include "scrub/context.h"
 
 struct restoration {
+    const struct scrub_target *target; /* that top_fd is in */
     int top_fd;
     const char *path; /* from there; missing directories are made */
     const char *name; /* within the copy, if that is a tree */

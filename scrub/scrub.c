@@ -50,7 +50,7 @@ static void visit_anchor(struct scrub_ctx *ctx, const struct resolved_path *reso
     }
     ctx->anchor = resolved->folder;
     ctx->anchor_key = inode_key_of(&st);
-    ctx->anchor_encrypted = volume_key(target->volume) != NULL;
+    ctx->anchor_target = target;
     if (plan->task == TASK_FORGET && !may_forget(ctx, target, path))
         return;
 

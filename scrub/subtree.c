@@ -53,7 +53,7 @@ static bool leaves_target(const struct scrub_target *target, int fd, enum bounda
      * In a mount or under encryption, what looks like a root is only some of the files. A snapshot
      * of an encrypted root is the exception, since its tables are its own.
      */
-    if (volume_key(target->volume))
+    if (volume_is_encrypted(target->volume))
         return boundary == BOUNDARY_SUBVOLUME && keyfile_expected(fd);
     return target->kind != TARGET_MOUNT && volume_is_root(fd);
 }

@@ -148,7 +148,8 @@ static int open_volume(const struct scrub_targets *targets, struct scrub_target 
                        unsigned flags)
 {
     const struct passphrase_source *real = &targets->passphrase;
-    struct lenient_source lenient = {{.read = real->read ? read_real_source : NULL}, real};
+    struct lenient_source lenient = {{real->read ? read_real_source : NULL, NULL, real->no_key},
+                                     real};
     enum volume_use use = target->writer ? VOLUME_COMMAND : VOLUME_READ;
 
     if ((flags & TARGET_NAMED) && real->file)
@@ -161,15 +162,14 @@ static int open_volume(const struct scrub_targets *targets, struct scrub_target 
 static int open_local(struct scrub_targets *targets, struct scrub_target *target, int fd,
                       unsigned flags)
 {
-    struct batcher *batcher;
     /* A back end that cannot start must not leave a new root behind. */
-    int error = flags & TARGET_CREATE ? need_batcher(targets, false, &batcher) : 0;
+    int error = flags & TARGET_CREATE ? need_batcher(targets, false, &target->batcher) : 0;
 
     if (!error)
         error = open_volume(targets, target, fd, flags);
     if (!error)
-        error = need_batcher(targets, volume_key(target->volume) != NULL, &batcher);
-    if (error)
+        error = need_batcher(targets, volume_key(target->volume) != NULL, &target->batcher);
+    if (error || targets->passphrase.no_key)
         return error;
 
     struct config config = target->volume ? target->volume->config : config_defaults();
@@ -177,7 +177,7 @@ static int open_local(struct scrub_targets *targets, struct scrub_target *target
         target->algs = config_algs(&config);
 
     struct cache_options options = {.algs = target->algs, .block_shift = config.block_shift};
-    error = cache_open(&target->cache, target->volume, batcher, &options);
+    error = cache_open(&target->cache, target->volume, target->batcher, &options);
     if (!error && (flags & TARGET_CREATE))
         log_notice("made %s the root of a new volume", target->volume->path);
     return error;
@@ -304,8 +304,11 @@ static bool find_mount_target(struct scrub_targets *targets, struct inode direct
     }
     if (fd < 0)
         log_errno(fd, "cannot understand the daemon of %s", io_path(directory.fd).text);
+    else if (targets->passphrase.no_key)
+        log_error("%s is in a mount, and --no-key is for an unmounted backing directory",
+                  io_path(directory.fd).text);
     target->mount_fd = fd;
-    target->failed = fd < 0 || open_mount(target, &status) < 0;
+    target->failed = fd < 0 || targets->passphrase.no_key || open_mount(target, &status) < 0;
     targets->failures += target->failed;
     return true;
 }

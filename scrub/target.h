@@ -28,10 +28,11 @@ struct scrub_target {
     bool walked;   /* from its root, with nothing left out */
     unsigned algs; /* what a scan computes */
 
-    struct volume *volume; /* only for TARGET_VOLUME */
-    struct cache *cache;
-    struct gc *gc;      /* only if orphans are to be removed afterwards */
-    bool keeps_orphans; /* they are not, since some may be those of missing files */
+    struct volume *volume;   /* only for TARGET_VOLUME */
+    struct batcher *batcher; /* one of the targets', unless it is a mount */
+    struct cache *cache;     /* NULL for a mount, and without the key */
+    struct gc *gc;           /* only if orphans are to be removed afterwards */
+    bool keeps_orphans;      /* they are not, since some may be those of missing files */
 
     int mount_fd;
     char *backing_path;

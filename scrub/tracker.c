@@ -73,7 +73,7 @@ static void free_tracker(struct tracker *tracker)
 
 static bool is_wanted(const struct plan *plan, const struct scrub_target *target)
 {
-    if (plan->task == TASK_COMPARE || plan->task == TASK_FORGET)
+    if (plan->task == TASK_COMPARE || plan->task == TASK_FORGET || plan->passphrase.no_key)
         return false;
     /* A reader needs only the witness, which a daemon looks up by itself. */
     return target->kind == TARGET_VOLUME ||

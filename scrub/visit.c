@@ -19,8 +19,8 @@ void visit_forget_directory(struct scrub_ctx *ctx)
 /* Taken for plain, what an encrypted volume wrote behind a mount point would seem corrupt. */
 static bool is_sealed(const struct scrub_ctx *ctx, const struct scrub_target *target, int fd)
 {
-    return ctx->anchor_encrypted && target->kind == TARGET_BARE &&
-           directory_is_within(fd, ctx->anchor_key, true);
+    return ctx->anchor && volume_is_encrypted(ctx->anchor_target->volume) &&
+           target->kind == TARGET_BARE && directory_is_within(fd, ctx->anchor_key, true);
 }
 
 struct scrub_target *visit_locate(struct scrub_ctx *ctx, const struct resolved_path *resolved,

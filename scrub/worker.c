@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "scrub/gc.h"
 #include "scrub/interrupt.h"
+#include "scrub/keyless.h"
 
 struct job {
     struct scrub_job pooled;
@@ -106,12 +107,10 @@ static bool answered_from_record(const struct job *job, const struct pass_result
            result->status == STATUS_OK && !result->recorded && !result->bytes_read;
 }
 
-static bool repair(struct job *job, struct pass_result *result)
+static struct repair_job repair_job_of(struct job *job)
 {
-    struct repair_job repair_job = {job->worker->plan, &job->worker->copy, &job->file,
-                                    job->slot->path + job->base_bytes, &job->pooled.request};
-
-    return repair_file(&repair_job, result);
+    return (struct repair_job){job->worker->plan, &job->worker->copy, &job->file,
+                               job->slot->path + job->base_bytes, &job->pooled.request};
 }
 
 /* Returns 0 or -ENOMEM. */
@@ -154,8 +153,9 @@ static void take_result(struct job *job, struct pass_result result)
     outcome->record_damaged = result.record_damaged;
 
     bool needs_copy = task == TASK_REPAIR && !job->foreign && status_is_damage(result.status);
+    struct repair_job repair = repair_job_of(job);
     if (needs_copy)
-        outcome->altered = repair(job, &result);
+        outcome->altered = repair_file(&repair, &result);
     observe(job, &result, needs_copy && outcome->altered);
     outcome->verdict = verdict_of(job, &result);
     /* What agrees with the list needs no repair, whether it has a record or not. */
@@ -263,6 +263,11 @@ static int prepare(struct job *job)
 
     if (examiner->examine)
         return examiner->examine(examiner->context, job->subject, file, job->slot);
+    if (results->plan->passphrase.no_key) {
+        struct repair_job repair = repair_job_of(job);
+
+        return keyless_examine(&repair, outcome, &job->slot->bytes_read);
+    }
     if (task == TASK_FORGET) {
         int removed = gc_record(file->inode, file->mount_point);
 

@@ -17,6 +17,7 @@ enum {
 /* A field is its type in one byte, the length of its value in two, and the value. */
 enum field_type {
     FIELD_PARITY = 1,      /* in the head */
+    FIELD_SIZE = 2,        /* there too, for a check without the key */
     FIELD_DIGEST = 0x40,   /* plus the algorithm's id */
     FIELD_REQUIRED = 0x80, /* a reader that does not know such a type must refuse the record */
     FIELD_INTENTS = FIELD_REQUIRED | 1,
@@ -82,8 +83,10 @@ static void write_entries(struct byte_writer *writer, const struct record_entrie
 static void write_head(struct byte_writer *writer, const struct record *record)
 {
     const struct parity_link *parity = &record->parity;
-    size_t length =
-        record->unknown.head_bytes + (parity->percent ? FIELD_HEAD_BYTES + PARITY_LINK_BYTES : 0);
+    bool shows_size = parity->stamp || !(record->size || record->open);
+    size_t length = record->unknown.head_bytes +
+                    (parity->percent ? FIELD_HEAD_BYTES + PARITY_LINK_BYTES : 0) +
+                    (shows_size ? FIELD_HEAD_BYTES + 8 : 0);
 
     writer->valid = length <= UINT8_MAX;
     bytes_write_number(writer, length, 1);
@@ -93,6 +96,10 @@ static void write_head(struct byte_writer *writer, const struct record *record)
         bytes_write(writer, &parity->id, sizeof(parity->id));
         bytes_write_number(writer, parity->stamp, 8);
         bytes_write_number(writer, parity->on_hold, 1);
+    }
+    if (shows_size) {
+        write_field_head(writer, FIELD_SIZE, 8);
+        bytes_write_number(writer, record->size, 8);
     }
     bytes_write(writer, record->unknown.head, record->unknown.head_bytes);
 }
@@ -257,24 +264,32 @@ static bool read_body_v2(struct byte_reader *reader, struct record *record,
     return true;
 }
 
-/* After record_check_head. Returns false if the link to the parity breaks a rule. */
+static void read_parity_link(struct byte_reader *reader, struct parity_link *parity)
+{
+    parity->percent = (unsigned)bytes_read_number(reader, 1, CONFIG_MAX_PARITY_PERCENT);
+    bytes_read(reader, &parity->id, sizeof(parity->id));
+    parity->stamp = bytes_read_number(reader, 8, UINT64_MAX);
+    parity->on_hold = bytes_read_number(reader, 1, 1);
+    bytes_require(reader, parity->percent);
+}
+
+/* After record_check_head. Returns false if a field breaks a rule. */
 static bool read_head(struct byte_reader *reader, struct record *record)
 {
     struct byte_writer unknown = {record->unknown.head, sizeof(record->unknown.head), true};
-    struct parity_link *parity = &record->parity;
     bool seen[UINT8_MAX + 1] = {0};
     struct field field;
 
     while (next_field(reader, seen, &field)) {
-        if (field.type != FIELD_PARITY) {
+        if (field.type == FIELD_SIZE) {
+            record->size = bytes_read_number(&field.value, 8, INT64_MAX);
+        } else if (field.type == FIELD_PARITY) {
+            read_parity_link(&field.value, &record->parity);
+        } else {
             write_field(&unknown, field.type, field.value.at, field.value.left);
             continue;
         }
-        parity->percent = (unsigned)bytes_read_number(&field.value, 1, CONFIG_MAX_PARITY_PERCENT);
-        bytes_read(&field.value, &parity->id, sizeof(parity->id));
-        parity->stamp = bytes_read_number(&field.value, 8, UINT64_MAX);
-        parity->on_hold = bytes_read_number(&field.value, 1, 1);
-        bytes_require(reader, field.value.valid && !field.value.left && parity->percent);
+        bytes_require(reader, field.value.valid && !field.value.left);
     }
     record->unknown.head_bytes = (uint16_t)(unknown.at - record->unknown.head);
     return reader->valid;
@@ -294,6 +309,20 @@ int record_check_head(unsigned version, const uint8_t *bytes, size_t length)
         if (field.type & FIELD_REQUIRED)
             return -EPROTONOSUPPORT;
     return fields.valid ? (int)(length - reader.left) : -EBADMSG;
+}
+
+int record_decode_head(unsigned version, const uint8_t *bytes, size_t length,
+                       struct record_head *head)
+{
+    int head_bytes = record_check_head(version, bytes, length);
+    struct record record = {.size = UINT64_MAX};
+
+    if (head_bytes <= 0)
+        return head_bytes ? head_bytes : -ENODATA;
+    if (!read_head(&(struct byte_reader){bytes + 1, (size_t)head_bytes - 1, true}, &record))
+        return -EBADMSG;
+    *head = (struct record_head){record.size, record.parity};
+    return record.size == UINT64_MAX ? -ENODATA : 0;
 }
 
 static bool is_consistent(const struct record *record, const struct record_entries *entries)

@@ -57,6 +57,12 @@ struct record {
     struct unknown_fields unknown;
 };
 
+/* What an encrypted record shows without the key, if its file is empty or has current parity. */
+struct record_head {
+    uint64_t size;
+    struct parity_link parity;
+};
+
 /* The leading entries of a table that lives in the record. The rest are zeros. */
 struct record_entries {
     unsigned count;
@@ -101,6 +107,10 @@ int record_encode(struct record_bytes *out, const struct record *record,
 int record_check_head(unsigned version, const uint8_t *bytes, size_t length);
 int record_decode(unsigned version, const uint8_t *bytes, size_t length, struct record *record,
                   struct record_entries *entries);
+
+/* The same, and gives -ENODATA for a head that does not show the size. */
+int record_decode_head(unsigned version, const uint8_t *bytes, size_t length,
+                       struct record_head *head);
 
 /* Equal for equal records, whichever version they were read from. */
 uint64_t record_fingerprint(const struct record_bytes *encoded);

@@ -24,18 +24,40 @@ static const char *attribute_of(enum record_role role)
     return role == ROLE_EVIDENCE ? EVIDENCE_ATTRIBUTE : RECORD_ATTRIBUTE;
 }
 
-int record_load_as(enum record_role role, struct inode inode, const struct master_key *master,
-                   struct file_keys *keys, struct record *record, struct record_entries *entries)
+/* Returns the length of a record that is intact, and of a version that is known. */
+static int read_sealed(enum record_role role, struct inode inode, uint8_t bytes[RECORD_MAX_BYTES])
 {
-    uint8_t bytes[RECORD_MAX_BYTES];
-    int length = stat_overlay_get_attribute(inode, attribute_of(role), bytes, sizeof(bytes));
+    int length = stat_overlay_get_attribute(inode, attribute_of(role), bytes, RECORD_MAX_BYTES);
 
     if (length < 0)
         return length == -ERANGE ? -EBADMSG : length == -ENOTSUP ? -ENODATA : length;
     if (!seal_is_intact(bytes, (size_t)length))
         return -EBADMSG;
-    if (!bytes[0] || bytes[0] > RECORD_VERSION)
-        return -EPROTONOSUPPORT;
+    return bytes[0] && bytes[0] <= RECORD_VERSION ? length : -EPROTONOSUPPORT;
+}
+
+int record_load_head(struct inode inode, struct record_head *head)
+{
+    const size_t start = AT_SALT + SALT_BYTES;
+    uint8_t bytes[RECORD_MAX_BYTES];
+    int length = read_sealed(ROLE_RECORD, inode, bytes);
+
+    if (length < 0)
+        return length;
+    if (bytes[AT_KIND] != KIND_ENCRYPTED || (size_t)length < start + SEAL_MAX_BYTES)
+        return -EBADMSG;
+    return record_decode_head(bytes[0], bytes + start, (size_t)length - start - SEAL_MAX_BYTES,
+                              head);
+}
+
+int record_load_as(enum record_role role, struct inode inode, const struct master_key *master,
+                   struct file_keys *keys, struct record *record, struct record_entries *entries)
+{
+    uint8_t bytes[RECORD_MAX_BYTES];
+    int length = read_sealed(role, inode, bytes);
+
+    if (length < 0)
+        return length;
     if (!master && bytes[AT_KIND] == (role | KIND_ENCRYPTED))
         return -ENOKEY;
 

@@ -31,6 +31,9 @@ static inline int record_load(struct inode inode, const struct master_key *maste
     return record_load_as(ROLE_RECORD, inode, master, keys, record, entries);
 }
 
+/* For an encrypted record, without the key. Returns as record_load and record_decode_head do. */
+int record_load_head(struct inode inode, struct record_head *head);
+
 /* Gives -E2BIG for one that is too long. */
 int record_store_as(enum record_role role, struct inode inode, const struct file_keys *keys,
                     const struct record_bytes *encoded);

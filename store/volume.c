@@ -77,7 +77,7 @@ static int check_keyless(const struct volume *volume)
 
 static int unlock(struct volume *volume, const struct passphrase_source *source)
 {
-    bool encrypted = keyfile_expected(volume->root_fd);
+    bool encrypted = volume->encrypted = keyfile_expected(volume->root_fd);
     struct keyfile file;
 
     if (encrypted && source->no_key)
@@ -153,7 +153,7 @@ static int attach(struct volume *volume, const struct passphrase_source *source)
     /* Before anything is written, so that a wrong passphrase changes nothing. */
     if (error || (error = unlock(volume, source)) || (error = take_lock(volume)))
         return error;
-    if (!volume->key && !source->no_key && keyfile_expected(volume->root_fd)) {
+    if (!volume->encrypted && keyfile_expected(volume->root_fd)) {
         log_error("%s has just become an encrypted volume; try again", volume->path);
         return -ENOKEY;
     }

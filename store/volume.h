@@ -33,7 +33,8 @@ struct volume {
     int root_fd;
     int meta_fd; /* -1 for a reader that found none */
     int lock_fd;
-    struct config config;          /* as it was when the volume was opened */
+    struct config config; /* as it was when the volume was opened */
+    bool encrypted;
     struct master_key *key;        /* NULL on a plain volume, and if no_key was asked for */
     pthread_mutex_t recreate_lock; /* held while a deleted .sumfs is made again */
 };
@@ -65,10 +66,15 @@ int volume_change_config(int root_fd, const struct config_change *change);
 /* Logs why the volume's .sumfs cannot be used. */
 void volume_log_meta_error(const char *path, int error);
 
-/* These two accept NULL, which stands for files that are in no volume. */
+/* These accept NULL, which stands for files that are in no volume. */
 static inline bool volume_is_writable(const struct volume *volume)
 {
     return volume && volume->use > VOLUME_READ;
+}
+
+static inline bool volume_is_encrypted(const struct volume *volume)
+{
+    return volume && volume->encrypted;
 }
 
 static inline const struct master_key *volume_key(const struct volume *volume)

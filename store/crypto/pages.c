@@ -221,6 +221,30 @@ int pages_seal(const struct file_keys *keys, const struct page_plaintext *page, 
     return error;
 }
 
+int pages_open(const struct master_key *master, uint64_t index, uint8_t *stored, uint8_t *payload)
+{
+    struct page_keys keys = {.master = master};
+    struct page_message message;
+
+    describe(&message, index, stored);
+    message.gcm.out = payload;
+
+    int error = run_on_cpu(&(struct page_run){&keys, true, 1, &message});
+    page_keys_clear(&keys);
+    return error;
+}
+
+bool pages_has_head(const uint8_t *stored)
+{
+    return load_le(stored + AT_VERSION, 2) == VERSION &&
+           load_le(stored + AT_USED, 2) <= CIPHER_PAYLOAD_BYTES;
+}
+
+const uint8_t *pages_tag(const uint8_t *stored)
+{
+    return stored + AT_TAG;
+}
+
 const uint8_t *pages_nonce(const uint8_t *stored)
 {
     return stored + AT_SALT;

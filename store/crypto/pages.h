@@ -60,7 +60,13 @@ struct page_plaintext {
 /* Makes one page in memory. A nonce must never be stored twice with different plaintext. */
 int pages_seal(const struct file_keys *keys, const struct page_plaintext *page, uint8_t *stored);
 
+/* Decrypts a page of any of the volume's files. Returns 0, -EBADMSG or another error. */
+int pages_open(const struct master_key *master, uint64_t index, uint8_t *stored, uint8_t *payload);
+
+/* These need no key. The first says whether the head is one that sumfs could have written. */
+bool pages_has_head(const uint8_t *stored);
 const uint8_t *pages_nonce(const uint8_t *stored);
+const uint8_t *pages_tag(const uint8_t *stored);
 
 /* Finds an id that fits the file's pages. Returns -ENODATA if it has none. */
 int pages_find_id(int fd, uint64_t stored_size, uint8_t id[FILE_ID_BYTES]);

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from archive import archive_fixture  # noqa: F401
-from archive import EVERYWHERE, PLAIN, listing, places, write_tree
+from archive import EVERYWHERE, PLAIN, Archive, listing, places, write_tree
 from harness import BLOCK, flip, opened
 from host import MIB, run, spawn, wait_until
 
@@ -82,13 +82,12 @@ def test_a_file_that_is_being_written_is_named(archive):
 
 @places("unmounted-encrypted", "mounted-encrypted")
 @pytest.mark.parametrize("size", [10, 3 * BLOCK])
-def test_repair_knows_a_ciphertext_backup(archive, sandbox, rng, size):
-    archive.fill({"f": rng.randbytes(size)})
-    backup = sandbox.folder()
-    run("cp", archive.backing / "f", backup)
+def test_repair_knows_the_ciphertext_of_another_volume(archive, sandbox, rng, size):
+    other = Archive(sandbox, "unmounted-encrypted")
+    other.fill(archive.fill({"f": rng.randbytes(size)}))
     archive.volume.damage("f", 5)
-    assert "the copy is ciphertext" in \
-        archive.run("repair", archive.top, "--from", backup, "--quiet", rc=1).stderr
+    assert "the copy is ciphertext of another volume" in \
+        archive.run("repair", archive.top, "--from", other.backing, "--quiet", rc=1).stderr
 
 
 @places(*EVERYWHERE)
