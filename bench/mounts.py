@@ -23,6 +23,7 @@ class Contender:
     program: str
     options: tuple[str, ...] = ()
     encrypted: bool = False
+    init_options: tuple[str, ...] = ()
 
     @property
     def is_sumfs(self) -> bool:
@@ -67,7 +68,8 @@ class Mount:
             return
         self.passfile.write_text("benchmark\n")
         if self.contender.is_sumfs:
-            run(self.rig.sumfs, "init", "--encrypt", self.backing, "--passfile", self.passfile)
+            run(self.rig.sumfs, "init", "--encrypt", *self.contender.init_options, self.backing,
+                "--passfile", self.passfile)
         else:
             run("gocryptfs", "-init", "-scryptn", "10", "-passfile", self.passfile, self.backing)
 

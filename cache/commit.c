@@ -172,7 +172,7 @@ static int release_member(struct commit *commit, struct commit_member *member, b
     bool excused = permanent && cache->options.mounted;
 
     if (error && !file->commit_failed)
-        log_error("%s: cannot store its digests: %s", io_path(file->content.inode.fd).text,
+        log_error("%s: cannot store its digests: %s", file_path(file).text,
                   error == STORED_NO_ROOM ? "its attributes leave no room" : strerror(-error));
     file->commit_failed = error != 0;
     if (error && !excused && (permanent || !may_retry) && !cache->committer->lost_error)

@@ -103,7 +103,7 @@ static void report(const struct file *file, uint64_t offset, const char *finding
     if (!cache->options.mounted)
         return;
 
-    struct io_path path = io_path(file->content.inode.fd);
+    struct io_path path = decrypted_path(cache->volume, file->content.inode.fd);
     if (!remember(cache->damage, file->content.inode.key, path.text, offset))
         return;
     tell_observer(file, NEWS_DAMAGED);
@@ -115,7 +115,7 @@ static void report(const struct file *file, uint64_t offset, const char *finding
     char *shown = text_format("%s%s", inside ? cache->options.mount_point : "",
                               path.text + (inside && root_length > 1 ? root_length : 0));
     char *word = shown ? text_shell_word(shown) : NULL;
-    log_error("%s: %s; to repair it, run: sumfs repair %s%s", path.text, finding,
+    log_error("%s: %s; to repair it, run: sumfs repair %s%s", file_path(file).text, finding,
               word ? word : "FILE", options);
     free(word);
     free(shown);

@@ -66,8 +66,8 @@ void healer_free(struct healer *healer)
         return;
     if (healer->healed.count && healer->file->cache->options.mounted) {
         damage_format(&ranges, &healer->healed);
-        log_warning("%s: healed from parity: bytes %s were damaged%s",
-                    io_path(healer->file->content.inode.fd).text, ranges.text,
+        log_warning("%s: healed from parity: bytes %s were damaged%s", file_path(healer->file).text,
+                    ranges.text,
                     healer->found_bad_parity ? ", and so is the parity; sumfs scan renews it" : "");
         if (!healer->offered_end)
             damage_note_healed(healer->file);

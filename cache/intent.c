@@ -148,8 +148,7 @@ static int grow(struct file *file, struct range range)
     intent->durable = false;
     error = store(file, &ranges, true);
     if (error == STORED_NO_ROOM) {
-        log_warning("%s: its attributes leave no room for digests",
-                    io_path(file->content.inode.fd).text);
+        log_warning("%s: its attributes leave no room for digests", file_path(file).text);
         return intent_remove_record(file);
     }
     if (error || (error = writeback_sync(file)))

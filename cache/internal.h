@@ -15,6 +15,7 @@
 #include "batch/cipher.h"
 #include "cache/file.h"
 #include "cache/state.h"
+#include "store/hidden/described_path.h"
 
 /* The most blocks that one read or write touches. */
 #define IO_MAX_BLOCKS ((FILE_IO_MAX_BYTES >> BLOCK_MIN_SHIFT) + 1)
@@ -158,6 +159,12 @@ static inline size_t block_length(const struct file *file, uint64_t index, uint6
 static inline bool block_is_unknown(const struct file *file, uint64_t index, uint64_t csum)
 {
     return record_block_is_unknown(&file->state->record, index, csum);
+}
+
+/* For messages. */
+static inline struct io_path file_path(const struct file *file)
+{
+    return described_path(file->cache->volume, file->content.inode.fd);
 }
 
 #endif

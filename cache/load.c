@@ -122,7 +122,7 @@ static int find_record(struct file *file, struct found_record *found)
     }
     keys_clear(&found->keys);
     if (error == -EBADMSG && file->cache->options.mounted)
-        log_warning("%s: its record is damaged", io_path(file->content.inode.fd).text);
+        log_warning("%s: its record is damaged", file_path(file).text);
     return error == -EBADMSG ? -ENODATA : error;
 }
 

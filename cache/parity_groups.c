@@ -13,7 +13,7 @@ void build_fail(struct pass *pass, int error)
     bool full = error == -ENOSPC || error == -EDQUOT;
 
     if (!pass->parity->incomplete && !(full && atomic_flag_test_and_set(&said_full)))
-        log_warning("%s: cannot store its parity: %s%s", io_path(pass->file->content.inode.fd).text,
+        log_warning("%s: cannot store its parity: %s%s", file_path(pass->file).text,
                     error == -ENOSPC ? "too little space would be left on the disk"
                                      : strerror(-error),
                     full ? "; other files may stay unprotected too" : "");
@@ -36,7 +36,7 @@ static void write_group(struct pass *pass, uint64_t csum)
 
     if (error == ENCODER_GPU_WRONG)
         log_warning("%s: the GPU computed wrong parity, so the CPU computes it again",
-                    io_path(pass->file->content.inode.fd).text);
+                    file_path(pass->file).text);
     if (error == ENCODER_GPU_WRONG || error == ENCODER_NEEDS_CPU) {
         build->needs_cpu = build->incomplete = true;
         return;

@@ -184,7 +184,7 @@ static int evaluate(struct pass *pass)
     }
     if (!result && has_read && found.device_disagreed)
         log_warning("%s: the GPU gave two answers for the same data, so the CPU reads it again",
-                    io_path(file->content.inode.fd).text);
+                    file_path(file).text);
     pthread_rwlock_wrlock(&file->lock);
     if (!result)
         result = pass_conclude(pass, has_read ? &found : NULL);

@@ -61,9 +61,8 @@ static void correct_whole_digests(struct pass *pass, unsigned algs)
     for (enum digest_alg alg = 0; alg < DIGEST_ALGS; alg++)
         if (algs & DIGEST_BIT(alg)) {
             digest_hex(&file->state->record.whole, alg, hex);
-            log_warning("%s: the data is good, but its stored %s, %s, %s",
-                        io_path(file->content.inode.fd).text, digest_name(alg), hex,
-                        pass_correction_text(corrects));
+            log_warning("%s: the data is good, but its stored %s, %s, %s", file_path(file).text,
+                        digest_name(alg), hex, pass_correction_text(corrects));
         }
     streams_stop(file->streams);
     if (corrects)
@@ -122,7 +121,7 @@ static void conclude_contradiction(struct pass *pass, const struct verify_result
 
     if (error)
         log_errno(error, "%s: cannot note that it is damaged, so a later scan may record it",
-                  io_path(file->content.inode.fd).text);
+                  file_path(file).text);
     if (keeps || result->contradicts)
         damage_report(file, DAMAGE_UNLOCATED);
     if (!result->unexpected) {

@@ -77,7 +77,7 @@ static void correct_block(struct pass *pass, struct range block, int found, cons
         index_set_dirty(file);
     }
     log_warning("%s: the data is good, but the stored digest of block %" PRIu64 " %s",
-                io_path(file->content.inode.fd).text, index, pass_correction_text(corrects));
+                file_path(file).text, index, pass_correction_text(corrects));
 }
 
 int pass_correct_blocks(struct pass *pass)

@@ -214,12 +214,10 @@ int rebuild_check_table(struct file *file)
     if (error == -EBADMSG || error == -EIO)
         error = rebuild_with_parity(file, error);
     if (!error && file->cache->options.mounted)
-        log_notice("%s: its block table was lost or damaged, and is rebuilt",
-                   io_path(file->content.inode.fd).text);
+        log_notice("%s: its block table was lost or damaged, and is rebuilt", file_path(file).text);
     /* The csum of a partial record leaves out blocks that only the table could name. */
     if (error == -EBADMSG && state->record.partial) {
-        log_warning("%s: its block table is lost, so the file counts as new",
-                    io_path(file->content.inode.fd).text);
+        log_warning("%s: its block table is lost, so the file counts as new", file_path(file).text);
         state_discard_record(file->machine);
         return 0;
     }

@@ -58,7 +58,7 @@ void recovery_log_exception(const struct file *file)
                            ? "its present content is"
                            : "it was changed outside the mount, and is";
 
-    log_notice("%s: %s now taken as right", io_path(file->content.inode.fd).text, what);
+    log_notice("%s: %s now taken as right", file_path(file).text, what);
 }
 
 void recovery_adopt(struct file *file, struct table *table, uint64_t size, uint64_t file_csum)
@@ -165,6 +165,6 @@ int file_require_protected(struct file *file, const struct cancel *cancel)
     if (error || protected)
         return error;
     log_error("%s: refused, since it is %s and the mount is strict; sumfs accept takes it in",
-              io_path(file->content.inode.fd).text, is_new ? "new" : "changed");
+              file_path(file).text, is_new ? "new" : "changed");
     return -EIO;
 }

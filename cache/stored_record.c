@@ -66,8 +66,7 @@ void stored_chown_parity(const struct file *file)
                  : -ENOENT;
 
     if (fd >= 0 && fchown(fd, file->state->seen.st_uid, (gid_t)-1) < 0 && errno != EPERM)
-        log_errno(io_error(), "%s: cannot hand its parity over",
-                  io_path(file->content.inode.fd).text);
+        log_errno(io_error(), "%s: cannot hand its parity over", file_path(file).text);
     io_close(fd);
 }
 

@@ -1,9 +1,11 @@
 #include "catalog/findings.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "store/filesystem.h"
+#include "store/hidden/entry_names.h"
 
 static const char *const remedy_events[] = {
     [REMEDY_HEALED] = "healed",
@@ -216,12 +218,21 @@ static bool is_outdated(const struct change *change, const struct probe *probe)
     return !is_there || (inode && change->stat.inode && inode != change->stat.inode);
 }
 
+static bool is_draft(const struct catalog *catalog, const char *path)
+{
+    char *name = entry_names_show_path(catalog->location->volume, -1, basename(path), 0);
+    bool draft = name && strncmp(name, RESTORE_DRAFT_PREFIX, strlen(RESTORE_DRAFT_PREFIX)) == 0;
+
+    free(name);
+    return draft;
+}
+
 static bool load_or_begin(struct catalog *catalog, const struct change *change,
                           const struct probe *probe, struct catalog_row *row)
 {
     if (row_load(catalog, change->path, row))
         return true;
-    if (strncmp(basename(change->path), RESTORE_DRAFT_PREFIX, strlen(RESTORE_DRAFT_PREFIX)) == 0)
+    if (is_draft(catalog, change->path))
         return false;
     *row = (struct catalog_row){
         .path = change->path,

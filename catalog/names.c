@@ -76,3 +76,19 @@ void names_exchange(struct catalog *catalog, const struct change *change)
     if (move_rows(catalog, spare, change->old_path))
         add_move_event(catalog, &reverse);
 }
+
+char *names_find_child(struct catalog *catalog, const char *directory)
+{
+    sqlite3_stmt *statement = sql_query(
+        catalog,
+        "SELECT path FROM files WHERE " PATH_IN_SCOPE " AND path <> ?1"
+        " UNION ALL SELECT path FROM events WHERE " PATH_IN_SCOPE " AND path <> ?1"
+        " UNION ALL SELECT old_path FROM events WHERE " OLD_PATH_IN_SCOPE " AND old_path <> ?1",
+        SQL_TEXT(directory));
+    const char *path = sql_next(catalog, statement) ? sql_text(statement, 0) : "";
+    const char *name = path + strnlen(path, strlen(directory) + (*directory != '\0'));
+    char *child = *name ? strndup(name, strcspn(name, "/")) : NULL;
+
+    sqlite3_reset(statement);
+    return child;
+}

@@ -19,7 +19,7 @@ static const char *const difference_names[DIFFERENCES] = {
 struct diff_report {
     struct query *query;
     struct lookup lookup;
-    uint64_t counts[DIFFERENCES], differences, skipped, errors;
+    uint64_t counts[DIFFERENCES], differences, skipped, undecrypted, errors;
 };
 
 static void note_file(void *context, const char *path, const struct catalog_row *row,
@@ -38,6 +38,12 @@ static void note_skip(void *context, const char *shown, enum skip_reason reason)
 {
     ((struct diff_report *)context)->skipped++;
     log_warning("skipped %s: %s", shown, reason_of_skip(reason));
+}
+
+static void note_undecrypted(void *context, const char *shown)
+{
+    ((struct diff_report *)context)->undecrypted++;
+    log_warning("%s: " REASON_UNDECRYPTED, shown);
 }
 
 /* An encrypted record can be read only where the command has unlocked the volume itself. */
@@ -122,12 +128,15 @@ static int answer(struct query *query)
                                        .file = note_file,
                                        .fail = note_failure,
                                        .skip = note_skip,
+                                       .undecrypted = note_undecrypted,
                                        .context = &report});
     diff_finish(&query->catalog, &(struct diff_visitor){read_record, print_difference, &report});
     lookup_clear(&report.lookup);
     report.errors += !query_check(query);
 
-    int exit_code = report.errors ? EXIT_ERROR : report.differences ? EXIT_NOTICE : 0;
+    int exit_code = report.errors                              ? EXIT_ERROR
+                    : report.differences || report.undecrypted ? EXIT_NOTICE
+                                                               : 0;
     if (query->json && (exit_code || !query->quiet))
         print_json_summary(&report, exit_code);
     return exit_code;

@@ -32,6 +32,17 @@ static const struct catalog_row *next_troubled(struct query *query, struct curso
     return NULL;
 }
 
+static void tell_backing_path(const struct query *query, const char *path)
+{
+    char *stored = scope_backing_path(&query->scope, path);
+    char *shown = stored ? scope_show(&query->scope, path) : NULL;
+
+    if (shown)
+        log_warning("%s is stored as %s", shown, stored);
+    free(shown);
+    free(stored);
+}
+
 /* There may be millions, so they are printed as they come. */
 static void print_troubled(struct query *query, uint64_t count, bool missing)
 {
@@ -41,6 +52,7 @@ static void print_troubled(struct query *query, uint64_t count, bool missing)
     cursor_open(&cursor, &query->catalog, query->scope.path, ROWS_ATTENTION);
     for (bool first = true; count && (row = next_troubled(query, &cursor, missing));
          first = false) {
+        tell_backing_path(query, row->path);
         if (query->json) {
             char *shown = scope_show(&query->scope, row->path);
 

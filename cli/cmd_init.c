@@ -9,6 +9,7 @@
 #include "cli/passphrase.h"
 #include "scrub/target.h"
 #include "store/crypto/keyfile.h"
+#include "store/crypto/siv.h"
 #include "store/meta_dir.h"
 
 static bool counts_as_content(const char *name)
@@ -46,9 +47,10 @@ static bool is_fit(const char *path, const char *own)
     return fit;
 }
 
-static int create(const char *path, const char *passfile)
+static int create(const char *path, const char *passfile, bool hides_names)
 {
-    bool possible = is_fit(path, "") && keys_check_algorithms(path) == 0;
+    bool possible = is_fit(path, "") && keys_check_algorithms(path) == 0 &&
+                    (!hides_names || siv_check_algorithm(path) == 0);
     struct passphrase *passphrase = possible ? secret_new(sizeof(*passphrase)) : NULL;
     struct volume *volume = NULL;
     int error = passphrase ? passphrase_choose(passfile, path, passphrase) : -EINVAL;
@@ -58,7 +60,7 @@ static int create(const char *path, const char *passfile)
     /* Again, now under the lock: the prompt may have been waiting for hours. */
     if (!error && !is_fit(path, VOLUME_META))
         error = -ENOTEMPTY;
-    if (!error && (error = keyfile_create(volume, passphrase, false)) < 0) {
+    if (!error && (error = keyfile_create(volume, passphrase, hides_names)) < 0) {
         fremovexattr(volume->root_fd, VOLUME_ENCRYPTED_ATTRIBUTE);
         meta_dir_remove(volume);
     }
@@ -75,16 +77,19 @@ static int run(int argc, char **argv)
 {
     static const struct option options[] = {
         {"encrypt", no_argument, NULL, 'e'},
+        {"hide-names", no_argument, NULL, 'n'},
         {"passfile", required_argument, NULL, 'p'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
     const char *passfile = NULL;
-    bool encrypt = false;
+    bool encrypt = false, hides_names = false;
 
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         if (option == 'e')
             encrypt = true;
+        else if (option == 'n')
+            hides_names = true;
         else if (option == 'p')
             passfile = optarg;
         else
@@ -95,14 +100,15 @@ static int run(int argc, char **argv)
         return cli_usage_error(&command_init, "--encrypt is needed; a plain volume needs no init");
     if (argc - optind != 1)
         return cli_usage_error(&command_init, "exactly one directory is needed");
-    return create(argv[optind], passfile) < 0 ? EXIT_ERROR : 0;
+    return create(argv[optind], passfile, hides_names) < 0 ? EXIT_ERROR : 0;
 }
 
 const struct command command_init = {
     .name = "init",
-    .usage = "--encrypt DIR [--passfile FILE]",
+    .usage = "--encrypt [--hide-names] DIR [--passfile FILE]",
     .summary = "Make an empty directory an encrypted volume",
     .options = "  --encrypt          encrypt the contents of its files\n"
+               "  --hide-names       encrypt names, link targets and users' attributes too\n"
                "  --passfile FILE    read the passphrase from FILE, instead of asking\n",
     .run = run,
 };

@@ -132,8 +132,6 @@ const struct command command_log = {
     .usage = "PATH [--since DURATION] [OPTION...]",
     .summary = "Show the history of a file or tree, oldest first",
     .options = "  --since DURATION   only what happened within this time, such as 7d\n"
-               "  --json             print one JSON object a line\n"
-               "  --passfile FILE    unlock an unmounted encrypted volume, to show its "
-               "digests\n" QUERY_OPTIONS_HELP,
+               "  --json             print one JSON object a line\n" QUERY_OPTIONS_HELP,
     .run = run,
 };

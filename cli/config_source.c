@@ -1,21 +1,24 @@
 #include "cli/config_source.h"
 
-#include <fcntl.h>
-
 #include "base/io.h"
-#include "scrub/resolve.h"
+#include "scrub/scope.h"
 
 int config_source_find(struct config_source *source, const char *path)
 {
-    struct resolver resolver = {.base_fd = AT_FDCWD};
-    struct resolved_path resolved = {0};
-    int error = resolve_path(&resolver, path, true, &resolved);
+    struct scope scope;
+    int error = scope_open(&scope, path, NULL);
 
     if (!error)
-        error = scrub_locate(resolved.folder->fd, false, &source->location);
-    source->named_directory = !*resolved.name;
-    folder_drop(resolved.folder);
-    resolver_clear(&resolver);
+        error = scrub_locate(scope.folder->fd, false, &source->location);
+    /* Settings need no key, so a hidden name is taken on trust. */
+    if (!error && !scope.exists &&
+        !(source->location.kind == TARGET_VOLUME && volume_hides_names(source->location.fd))) {
+        io_close(source->location.fd);
+        source->location.fd = -1;
+        error = -ENOENT;
+    }
+    source->named_directory = !error && !*scope.below;
+    scope_close(&scope);
     return error;
 }
 

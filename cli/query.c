@@ -96,15 +96,32 @@ int query_run(const struct command *command, enum query_kind kind, int argc, cha
     return code;
 }
 
+/* It takes no lock, so that it works during a scrub. */
+static const struct volume *unlock(struct unlocker *unlocker, int root_fd)
+{
+    struct query *query = CONTAINER_OF(unlocker, struct query, unlocker);
+    struct passphrase_source source = passphrase_source(query->passfile);
+
+    /* A link may have led out of the first volume. */
+    if (query->volume && strcmp(query->volume->path, io_path(root_fd).text) != 0) {
+        log_error("%s leads through two encrypted volumes; name the second", query->operand);
+        return NULL;
+    }
+    if (!query->volume)
+        volume_open_at(&query->volume, root_fd, VOLUME_LOOK, &source);
+    return query->volume;
+}
+
 static bool open_backing(struct query *query)
 {
     const struct scrub_location *location = &query->location;
-    struct passphrase_source source = passphrase_source(query->passfile);
     bool mounted = location->kind == TARGET_MOUNT;
+    /* Metrics name no file. */
+    bool needs_key = !mounted && (query->passfile || query->volume ||
+                                  (!query->prometheus && volume_hides_names(location->fd)));
 
     if (mounted ? control_check_version(location->fd, &location->status) < 0
-                : query->passfile &&
-                      volume_open_at(&query->volume, location->fd, VOLUME_READ, &source) < 0)
+                : needs_key && !unlock(&query->unlocker, location->fd))
         return false;
     query->has_backing = true;
 
@@ -112,27 +129,27 @@ static bool open_backing(struct query *query)
                     ? backing_open_mount(&query->backing, location->fd, location->status.backing)
                 : query->volume ? backing_open_volume(&query->backing, query->volume)
                                 : backing_open_root(&query->backing, location->fd);
-    if (error || (error = scope_place(&query->scope, &query->backing)))
+    if (!error && catalog_open(&query->catalog, &query->backing.location, CATALOG_USE) != 0)
+        return query_check(query);
+    if (error || (error = scope_place(&query->scope, &query->backing, &query->catalog)))
         backing_log_failure(query->operand, error);
     return !error;
 }
 
 bool query_open(struct query *query)
 {
-    int error = scope_open(&query->scope, query->operand);
+    query->unlocker = (struct unlocker){unlock, query->cross_mounts};
 
+    int error = scope_open(&query->scope, query->operand, &query->unlocker);
     if (!error)
         error = scrub_locate(query->scope.folder->fd, query->cross_mounts, &query->location);
     if (!error && query->location.kind == TARGET_BARE && !query->scope.exists)
         error = -ENOENT;
-    if (error)
+    if (error && error != UNLOCKER_FAILED)
         log_errno(error, "%s", query->operand);
-    else if (query->location.kind == TARGET_BARE)
+    if (!error && query->location.kind == TARGET_BARE)
         scrub_log_no_volume(query->operand);
-    else if (open_backing(query))
-        return catalog_open(&query->catalog, &query->backing.location, CATALOG_USE) == 0 ||
-               query_check(query);
-    return false;
+    return !error && query->location.kind != TARGET_BARE && open_backing(query);
 }
 
 bool query_check(const struct query *query)

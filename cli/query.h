@@ -8,7 +8,9 @@
 #include "scrub/target.h"
 
 #define QUERY_OPTIONS_HELP                                                                         \
-    "  --cross-mounts     take what is mounted below a root as part of its volume\n"
+    "  --cross-mounts     take what is mounted below a root as part of its volume\n"               \
+    "  --passfile FILE    unlock an unmounted encrypted volume, for its digests and hidden "       \
+    "names\n"
 
 enum query_kind {
     QUERY_HEALTH,
@@ -27,7 +29,8 @@ struct query {
     struct scope scope;
     struct catalog catalog;
     struct scrub_location location;
-    struct volume *volume; /* only if it was unlocked with passfile */
+    struct unlocker unlocker;
+    struct volume *volume; /* only if it was unlocked: with passfile, or for its hidden names */
     struct backing backing;
     bool has_backing;
 };

@@ -2,6 +2,7 @@
 
 #include "scrub/backing.h"
 #include "scrub/plan.h"
+#include "scrub/unlocker.h"
 
 static const char *const skip_texts[] = {
     [SKIP_VANISHED] = "it has vanished",
@@ -39,6 +40,8 @@ const char *reason_of_error(int error)
         return skip_texts[SKIP_OUTSIDE_VOLUME];
     case BACKING_NOT_MOUNTED:
         return BACKING_NOT_MOUNTED_TEXT;
+    case UNLOCKER_FAILED:
+        return UNLOCKER_FAILED_TEXT;
     default:
         return file_strerror(error);
     }

@@ -63,6 +63,8 @@ static void print_json(const struct tree_options *options, const char *path,
         json_object_set_new(line, "error", json_string(reason_of_error(result->error)));
     if (result->altered && action_of(plan))
         json_object_set_new(line, action_key_of(plan), json_true());
+    if (result->backing_path)
+        json_set_name(line, "backing_path", result->backing_path);
     if (result->record_damaged)
         json_object_set_new(line, "record_damaged", json_true());
     if ((plan->task == TASK_VERIFY || plan->task == TASK_REPAIR || plan->no_heal) &&
@@ -108,6 +110,8 @@ static void print_text(struct report *report, const char *path, const struct fil
 /* What belongs on standard error, whatever form the results take. */
 static void explain(const struct plan *plan, const char *path, const struct file_result *result)
 {
+    if (result->backing_path && !plan->passphrase.no_key)
+        log_warning("%s is stored as %s", path, result->backing_path);
     if (result->record_damaged)
         log_warning("%s: its record %s", path,
                     result->altered && !plan->dry_run ? "was damaged, and is replaced"
@@ -162,14 +166,29 @@ static void explain_skip(const struct plan *plan, const char *path, enum skip_re
                  reason_of_skip(reason));
 }
 
+static void report_undecrypted(struct report *report, const char *path)
+{
+    const struct tree_options *options = report->options;
+    json_t *line = json_pack("{ss s[]}", "status", "undecrypted", "ranges");
+
+    log_warning("%s: " REASON_UNDECRYPTED, path);
+    json_set_name(line, "path", path);
+    if (options->json && !options->silent && options->plan.task != TASK_DUPES)
+        json_print_line(line);
+    else
+        json_decref(line);
+}
+
 void report_result(void *context, const char *path, const struct file_result *result)
 {
     struct report *report = context;
     const struct tree_options *options = report->options;
-    bool printed = !options->silent && !result->skipped;
+    bool printed = !options->silent && !result->skipped && !result->undecrypted;
 
     progress_lock_and_hide(report->progress);
-    if (result->skipped)
+    if (result->undecrypted)
+        report_undecrypted(report, path);
+    else if (result->skipped)
         explain_skip(&options->plan, path, result->skipped);
     else
         explain(&options->plan, path, result);
@@ -192,6 +211,8 @@ static void print_json_summary(const struct plan *plan, const struct totals *tot
     if (plan->task == TASK_SCAN || plan->task == TASK_LIST)
         json_set_count(summary, "not_read", totals->not_read);
     json_set_count(summary, "skipped", totals->skipped);
+    if (totals->undecrypted)
+        json_set_count(summary, "undecrypted", totals->undecrypted);
     json_set_count(summary, "errors", totals->errors);
     if (plan->list)
         json_set_count(summary, "bad_lines", manifest_index_bad_lines(plan->list));
@@ -224,6 +245,7 @@ static void print_text_summary(const struct plan *plan, const struct totals *tot
     if (action_of(plan))
         print_count(totals->altered - totals->statuses[STATUS_HEALED], action_of(plan));
     print_count(totals->skipped, "skipped");
+    print_count(totals->undecrypted, "undecrypted");
     print_count(totals->errors, totals->errors == 1 ? "error" : "errors");
     if (plan->task != TASK_FORGET)
         printf("; %s read", units_size(totals->bytes_read).text);

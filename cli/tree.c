@@ -103,7 +103,8 @@ static int exit_code_of(const struct plan *plan, const struct totals *totals)
         return EXIT_ERROR;
 
     uint64_t fine = totals->statuses[STATUS_OK] + totals->statuses[STATUS_HEALED];
-    return plan->task == TASK_LIST || fine == totals->files ? 0 : EXIT_NOTICE;
+    return (plan->task == TASK_LIST || fine == totals->files) && !totals->undecrypted ? 0
+                                                                                      : EXIT_NOTICE;
 }
 
 static int run(struct tree_options *options)

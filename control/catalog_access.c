@@ -44,7 +44,7 @@ static int ask(int fd, struct wire_catalog *wire, uint32_t flags, uint32_t socke
 }
 
 int control_get_catalog(int fd, bool flush, struct catalog_access *access,
-                        struct file_secret *secret)
+                        const struct catalog_secrets *secrets)
 {
     struct wire_catalog wire;
     int error = ask(fd, &wire, flush ? WIRE_CATALOG_FLUSH : 0, 0);
@@ -53,9 +53,11 @@ int control_get_catalog(int fd, bool flush, struct catalog_access *access,
         access->root = (struct inode_key){wire.root_device, wire.root_number};
         memcpy(access->path, wire.path, sizeof(access->path));
     }
-    if (!error && secret)
-        memcpy(secret, wire.key, sizeof(*secret));
-    explicit_bzero(wire.key, sizeof(wire.key));
+    if (!error && secrets) {
+        memcpy(secrets->catalog, wire.key, sizeof(wire.key));
+        memcpy(secrets->names, wire.name_key, sizeof(wire.name_key));
+    }
+    explicit_bzero(&wire, sizeof(wire));
     return error;
 }
 
@@ -102,7 +104,7 @@ int control_open_backing(int fd, const char *path, struct inode_key root)
     else if (!(result = ask(fd, &wire, WIRE_CATALOG_SEND_ROOT,
                             (uint32_t)strtoul(address.sun_path + 1, NULL, 16))))
         result = receive_root(socket_fd, root);
-    explicit_bzero(wire.key, sizeof(wire.key));
+    explicit_bzero(&wire, sizeof(wire));
     io_close(socket_fd);
     return result;
 }
@@ -147,7 +149,7 @@ static int send_root(uint32_t socket_number, int root_fd)
 }
 
 int wire_answer_catalog(struct wire_catalog *wire, int root_fd, const char *path,
-                        const struct file_secret *secret)
+                        const struct catalog_secrets *secrets)
 {
     struct stat st;
     int error = io_result(fstat(root_fd, &st));
@@ -159,7 +161,9 @@ int wire_answer_catalog(struct wire_catalog *wire, int root_fd, const char *path
     *wire = (struct wire_catalog){
         .header.version = CONTROL_VERSION, .root_device = st.st_dev, .root_number = st.st_ino};
     snprintf(wire->path, sizeof(wire->path), "%s", path);
-    if (secret)
-        memcpy(wire->key, secret, sizeof(*secret));
+    if (secrets->catalog)
+        memcpy(wire->key, secrets->catalog, sizeof(wire->key));
+    if (secrets->names)
+        memcpy(wire->name_key, secrets->names, sizeof(wire->name_key));
     return 0;
 }

@@ -8,6 +8,11 @@
 #include "base/map.h"
 #include "control/codec.h"
 
+/* The keys to an encrypted volume's catalogue, and to its names or else zeros. */
+struct catalog_secrets {
+    struct file_secret *catalog, *names;
+};
+
 struct catalog_access {
     struct inode_key root; /* the backing directory */
     char path[PATH_MAX];   /* of the directory that was asked, from the root */
@@ -15,10 +20,10 @@ struct catalog_access {
 
 /*
  * For a command, with a directory in the mount. With flush, the daemon first commits what it has
- * for the catalogue. secret, if not NULL, gets the keys to an encrypted volume's catalogue.
+ * for the catalogue. secrets may be NULL.
  */
 int control_get_catalog(int fd, bool flush, struct catalog_access *access,
-                        struct file_secret *secret);
+                        const struct catalog_secrets *secrets);
 
 /* Returns a descriptor of the backing directory, which has this path unless a mount hides it. */
 int control_open_backing(int fd, const char *path, struct inode_key root);
@@ -27,6 +32,6 @@ int control_open_backing(int fd, const char *path, struct inode_key root);
  */
 int wire_decode_catalog_query(const struct wire_catalog *wire, bool *flush);
 int wire_answer_catalog(struct wire_catalog *wire, int root_fd, const char *path,
-                        const struct file_secret *secret);
+                        const struct catalog_secrets *secrets);
 
 #endif

@@ -241,8 +241,9 @@ struct wire_catalog {
     uint32_t flags;
     uint32_t socket; /* the five hex digits of a datagram socket's autobound name */
     uint64_t root_device, root_number;
-    uint8_t key[WIRE_CATALOG_KEY_BYTES]; /* to the catalogue of an encrypted volume */
-    char path[WIRE_PATH_BYTES];          /* of the directory that was asked, from the root */
+    uint8_t key[WIRE_CATALOG_KEY_BYTES];      /* to the catalogue of an encrypted volume */
+    uint8_t name_key[WIRE_CATALOG_KEY_BYTES]; /* to its names; zeros unless it hides them */
+    char path[WIRE_PATH_BYTES];               /* of the directory that was asked, from the root */
 };
 
 #define WIRE_CSUMS 1000
@@ -298,7 +299,7 @@ WIRE_ASSERT_SIZE(wire_repair_end, 32);
 WIRE_ASSERT_SIZE(wire_config_get, 1584);
 WIRE_ASSERT_SIZE(wire_config_set, 40);
 WIRE_ASSERT_SIZE(wire_parity, 40);
-WIRE_ASSERT_SIZE(wire_catalog, 4192);
+WIRE_ASSERT_SIZE(wire_catalog, 4256);
 WIRE_ASSERT_SIZE(wire_csums, 8032);
 WIRE_ASSERT_SIZE(wire_decrypt, 4112);
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "fs/handle.h"
+#include "fs/hidden_names.h"
 #include "fs/metadata.h"
 #include "fs/operations.h"
 
@@ -15,9 +16,9 @@ struct listing {
 
 /* Returns false if there is no room for it. */
 static bool add_entry(struct listing *listing, const struct target *directory,
-                      const struct dirent *found)
+                      const struct dirent *found, const char *shown)
 {
-    struct dentry dentry = {directory->node, directory->inode.fd, found->d_name};
+    struct dentry dentry = {directory->node, directory->inode.fd, .name = found->d_name};
     struct fuse_entry_param entry = {
         .attr.st_ino = metadata_number(directory->fs, directory->inode.key.device, found->d_ino),
         .attr.st_mode = DTTOIF(found->d_type),
@@ -26,13 +27,12 @@ static bool add_entry(struct listing *listing, const struct target *directory,
     char *end = listing->bytes + listing->used;
 
     if (!listing->plus) {
-        length = fuse_add_direntry(listing->req, end, room, dentry.name, &entry.attr, found->d_off);
-    } else if ((length = fuse_add_direntry_plus(listing->req, NULL, 0, dentry.name, NULL, 0)) <=
-               room) {
+        length = fuse_add_direntry(listing->req, end, room, shown, &entry.attr, found->d_off);
+    } else if ((length = fuse_add_direntry_plus(listing->req, NULL, 0, shown, NULL, 0)) <= room) {
         /* A name that cannot be looked up is still listed, with no node. */
         if (!fs_is_dots(dentry.name))
             metadata_look_up(directory->fs, &dentry, &entry);
-        fuse_add_direntry_plus(listing->req, end, room, dentry.name, &entry, found->d_off);
+        fuse_add_direntry_plus(listing->req, end, room, shown, &entry, found->d_off);
     }
     if (length <= room)
         listing->used += length;
@@ -52,9 +52,12 @@ static int fill(struct listing *listing, struct handle *handle, off_t offset)
         errno = 0;
         if (!handle->pending && !(handle->pending = readdir(handle->stream)))
             return -errno;
-        if (!fs_hides(directory->fs, directory->node, handle->pending->d_name) &&
-            !add_entry(listing, directory, handle->pending))
-            return 0;
+
+        struct entry_name room;
+        const char *shown;
+        int error = hidden_names_show(directory, handle->pending->d_name, &room, &shown);
+        if (error || (shown && !add_entry(listing, directory, handle->pending, shown)))
+            return error;
         handle->position = handle->pending->d_off;
     }
 }

@@ -3,7 +3,17 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "fs/operations.h"
+#include "store/hidden/link_targets.h"
+
+void metadata_size_link(const struct fs *fs, int at_fd, const char *name, struct stat *st)
+{
+    struct link_target plain;
+
+    if (fs->volume->hides_names && link_target_read(fs->volume, at_fd, name, &plain) == 0)
+        st->st_size = (off_t)strlen(plain.text);
+}
 
 static int stat_regular(struct fs *fs, struct inode inode, struct stat *st)
 {
@@ -19,6 +29,8 @@ int metadata_stat(const struct target *target, struct stat *st)
         return stat_regular(fs, target->inode, st);
     if (fstat(target->inode.fd, st) < 0)
         return io_error();
+    if (S_ISLNK(st->st_mode))
+        metadata_size_link(fs, target->inode.fd, "", st);
     /* The hidden folder's ".." is one of the root's links. */
     if (target->node == fs->nodes.root && fs->volume->meta_fd >= 0 && st->st_nlink > 2)
         st->st_nlink--;
@@ -100,6 +112,8 @@ int metadata_look_up(struct fs *fs, const struct dentry *dentry, struct fuse_ent
 
     if (error)
         return error;
+    if (S_ISLNK(st.st_mode))
+        metadata_size_link(fs, dentry->parent_fd, dentry->name, &st);
     if (!S_ISREG(st.st_mode) || use_cached_size(node, &st))
         metadata_describe(fs, node, &st, entry);
     else if ((error = describe_regular(fs, node, &st, entry)))
@@ -136,20 +150,22 @@ void metadata_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info
 
 void metadata_readlink(fuse_req_t req, fuse_ino_t id)
 {
-    char text[PATH_MAX + 1];
+    const struct volume *volume = fs_of(req)->volume;
+    struct link_target plain;
     struct target target;
-    int length = target_open(&target, fs_of(req), id);
+    int error = target_open(&target, fs_of(req), id);
 
-    if (length == 0) {
-        length = io_result(readlinkat(target.inode.fd, "", text, sizeof(text) - 1));
+    if (!error) {
+        error = link_target_read(volume, target.inode.fd, "", &plain);
+        if (error == -EBADMSG)
+            log_error("%s: the target of this link does not decrypt",
+                      described_path(volume, target.inode.fd).text);
         target_close(&target);
     }
-    if (length < 0) {
-        fuse_reply_err(req, -length);
-        return;
-    }
-    text[length] = '\0';
-    fuse_reply_readlink(req, text);
+    if (error)
+        fuse_reply_err(req, error == -EBADMSG ? EIO : -error);
+    else
+        fuse_reply_readlink(req, plain.text);
 }
 
 void metadata_statfs(fuse_req_t req, fuse_ino_t id)

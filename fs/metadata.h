@@ -20,4 +20,7 @@ int metadata_look_up(struct fs *fs, const struct dentry *dentry, struct fuse_ent
 /* Closes the target, and replies with the error or with its attributes. */
 void metadata_reply(fuse_req_t req, const struct target *target, int error);
 
+/* Gives a symbolic link the length of the target that it shows. */
+void metadata_size_link(const struct fs *fs, int at_fd, const char *name, struct stat *st);
+
 #endif

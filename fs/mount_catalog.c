@@ -164,9 +164,9 @@ int mount_catalog_answer(struct mount_catalog *catalog, int fd, struct wire_cata
     }
 
     char *path = catalog_path_of(&catalog->location, fd, NULL);
-    error = path ? wire_answer_catalog(wire, catalog->location.volume->root_fd, path,
-                                       catalog->location.keys.secret)
-                 : -ENAMETOOLONG;
+    const struct volume *volume = catalog->location.volume;
+    struct catalog_secrets secrets = {catalog->location.keys.secret, volume->name_keys.secret};
+    error = path ? wire_answer_catalog(wire, volume->root_fd, path, &secrets) : -ENAMETOOLONG;
     free(path);
     return error;
 }

@@ -5,9 +5,11 @@
 
 #include "fs/caller.h"
 #include "fs/handle.h"
+#include "fs/hidden_names.h"
 #include "fs/metadata.h"
 #include "fs/mount_catalog.h"
 #include "fs/operations.h"
+#include "store/hidden/link_targets.h"
 
 /* What is to be made. */
 struct create_args {
@@ -17,22 +19,34 @@ struct create_args {
     struct fuse_file_info *info; /* how a regular file is opened */
 };
 
-/* hidden_error is the error for the name that the mount hides. */
-static int open_dentry(struct dentry *dentry, struct fs *fs, fuse_ino_t parent, const char *name,
-                       int hidden_error)
-{
-    struct target directory;
-    int error = fs_hides(fs, fs_node(fs, parent), name) ? hidden_error
-                                                        : target_open(&directory, fs, parent);
+enum dentry_use {
+    DENTRY_LOOK_UP,
+    DENTRY_REMOVE,
+    DENTRY_MAKE,
+};
 
-    if (!error)
-        *dentry = (struct dentry){directory.node, directory.inode.fd, name};
-    return error;
+static void close_dentry(struct fs *fs, const struct dentry *dentry, enum dentry_use use)
+{
+    if (use != DENTRY_LOOK_UP)
+        hidden_names_settle(fs, dentry);
+    nodes_release(&fs->nodes, dentry->parent);
 }
 
-static void close_dentry(struct fs *fs, const struct dentry *dentry)
+static int open_dentry(struct dentry *dentry, struct fs *fs, fuse_ino_t parent, const char *name,
+                       enum dentry_use use)
 {
-    nodes_release(&fs->nodes, dentry->parent);
+    struct target directory;
+
+    if (fs_hides(fs, fs_node(fs, parent), name))
+        return use == DENTRY_MAKE ? -EPERM : -ENOENT;
+
+    int error = target_open(&directory, fs, parent);
+    if (error)
+        return error;
+    *dentry = (struct dentry){.parent = directory.node, .parent_fd = directory.inode.fd};
+    if ((error = (use == DENTRY_MAKE ? hidden_names_prepare : hidden_names_find)(fs, dentry, name)))
+        close_dentry(fs, dentry, use);
+    return error;
 }
 
 static void reply_entry(fuse_req_t req, const struct fuse_entry_param *entry, int error)
@@ -51,11 +65,11 @@ void namei_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
     struct fuse_entry_param entry;
     struct dentry dentry;
     /* Only a file handle leads to these names, and its node id may be freed memory or made up. */
-    int error = fs_is_dots(name) ? -ESTALE : open_dentry(&dentry, fs, parent, name, -ENOENT);
+    int error = fs_is_dots(name) ? -ESTALE : open_dentry(&dentry, fs, parent, name, DENTRY_LOOK_UP);
 
     if (!error) {
         error = metadata_look_up(fs, &dentry, &entry);
-        close_dentry(fs, &dentry);
+        close_dentry(fs, &dentry, DENTRY_LOOK_UP);
     }
     reply_entry(req, &entry, error);
 }
@@ -97,6 +111,8 @@ static int instantiate(fuse_req_t req, const struct dentry *dentry, int fd,
         return error;
     if (fd >= 0)
         error = handle_start(req, &(struct target){fs, node, {fd, node->link.key}}, true, info);
+    if (!error && S_ISLNK(st.st_mode))
+        metadata_size_link(fs, dentry->parent_fd, dentry->name, &st);
     if (error)
         nodes_forget(&fs->nodes, node, 1);
     else
@@ -109,7 +125,7 @@ static int make(fuse_req_t req, fuse_ino_t parent, const char *name, const struc
 {
     struct fs *fs = fs_of(req);
     struct dentry dentry;
-    int result = open_dentry(&dentry, fs, parent, name, -EPERM);
+    int result = open_dentry(&dentry, fs, parent, name, DENTRY_MAKE);
 
     if (result)
         return result;
@@ -123,7 +139,7 @@ static int make(fuse_req_t req, fuse_ino_t parent, const char *name, const struc
     }
     if (result >= 0)
         result = instantiate(req, &dentry, S_ISREG(args->mode) ? result : -1, args->info, entry);
-    close_dentry(fs, &dentry);
+    close_dentry(fs, &dentry, DENTRY_MAKE);
     return result;
 }
 
@@ -170,7 +186,16 @@ void namei_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mod
 
 void namei_symlink(fuse_req_t req, const char *text, fuse_ino_t parent, const char *name)
 {
-    make_and_reply(req, parent, name, (struct create_args){.mode = S_IFLNK, .link_text = text});
+    struct volume *volume = fs_of(req)->volume;
+    struct link_target stored;
+    int error = volume->hides_names ? link_target_prepare(volume, text, &stored) : 0;
+
+    if (error)
+        fuse_reply_err(req, -error);
+    else
+        make_and_reply(req, parent, name,
+                       (struct create_args){.mode = S_IFLNK,
+                                            .link_text = volume->hides_names ? stored.text : text});
 }
 
 static int add_link(const struct target *target, const struct dentry *dentry,
@@ -190,14 +215,14 @@ void namei_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t parent, const char *na
     struct fuse_entry_param entry;
     struct target target;
     struct dentry dentry;
-    int error = open_dentry(&dentry, fs, parent, name, -EPERM);
+    int error = open_dentry(&dentry, fs, parent, name, DENTRY_MAKE);
 
     if (!error) {
         if (!(error = target_open(&target, fs, id))) {
             error = add_link(&target, &dentry, &entry);
             target_close(&target);
         }
-        close_dentry(fs, &dentry);
+        close_dentry(fs, &dentry, DENTRY_MAKE);
     }
     reply_entry(req, &entry, error);
 }
@@ -229,7 +254,7 @@ static int remove_name(fuse_req_t req, fuse_ino_t parent, const char *name, int 
     struct fs *fs = fs_of(req);
     struct target victim;
     struct dentry dentry;
-    int error = open_dentry(&dentry, fs, parent, name, -ENOENT);
+    int error = open_dentry(&dentry, fs, parent, name, DENTRY_REMOVE);
 
     if (error)
         return error;
@@ -238,7 +263,9 @@ static int remove_name(fuse_req_t req, fuse_ino_t parent, const char *name, int 
 
         mount_catalog_begin(fs->options.catalog, &change);
         pthread_rwlock_rdlock(&fs->nodes.rename_lock);
-        error = io_result(unlinkat(dentry.parent_fd, name, flags));
+        error = io_result(unlinkat(dentry.parent_fd, dentry.name, flags));
+        if (hidden_names_clear_way(&victim, error))
+            error = io_result(unlinkat(dentry.parent_fd, dentry.name, flags));
         if (!error)
             nodes_move(&fs->nodes, victim.node, &dentry, NULL);
         pthread_rwlock_unlock(&fs->nodes.rename_lock);
@@ -247,7 +274,7 @@ static int remove_name(fuse_req_t req, fuse_ino_t parent, const char *name, int 
             note_unlinked(&victim);
         target_close(&victim);
     }
-    close_dentry(fs, &dentry);
+    close_dentry(fs, &dentry, DENTRY_REMOVE);
     return error;
 }
 
@@ -281,6 +308,8 @@ static int rename_nodes(fuse_req_t req, const struct target *source, const struc
     mount_catalog_begin(source->fs->options.catalog, &change);
     pthread_rwlock_rdlock(&nodes->rename_lock);
     int error = io_result(renameat2(from->parent_fd, from->name, to->parent_fd, to->name, flags));
+    if (!flags && hidden_names_clear_way(other, error))
+        error = io_result(renameat(from->parent_fd, from->name, to->parent_fd, to->name));
     /* Between two links of one file, nothing happens. */
     bool moved = !error && !(other && other->node == source->node);
     if (moved && other)
@@ -324,14 +353,14 @@ void namei_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_
 {
     struct fs *fs = fs_of(req);
     struct dentry from, to;
-    int error = open_dentry(&from, fs, parent, name, -ENOENT);
+    int error = open_dentry(&from, fs, parent, name, DENTRY_REMOVE);
 
     if (!error) {
-        if (!(error = open_dentry(&to, fs, new_parent, new_name, -EPERM))) {
+        if (!(error = open_dentry(&to, fs, new_parent, new_name, DENTRY_MAKE))) {
             error = rename_between(req, &from, &to, flags);
-            close_dentry(fs, &to);
+            close_dentry(fs, &to, DENTRY_MAKE);
         }
-        close_dentry(fs, &from);
+        close_dentry(fs, &from, DENTRY_REMOVE);
     }
     fuse_reply_err(req, -error);
 }

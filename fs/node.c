@@ -367,10 +367,10 @@ static int reopen(struct nodes *nodes, struct node *node, bool names_locked)
     int fd = -ESTALE;
 
     while (node->fd < 0 && node->aliases && fd == -ESTALE) {
-        char name[NAME_MAX + 1];
-        struct dentry dentry = {.parent = node->aliases->parent, .name = name};
+        struct dentry dentry = {.parent = node->aliases->parent};
 
-        memcpy(name, node->aliases->name, strlen(node->aliases->name) + 1);
+        stpcpy(dentry.stored.text, node->aliases->name);
+        dentry.name = dentry.stored.text;
         dentry.parent->users++;
         leave_idle(nodes, dentry.parent);
         fd = dentry.parent_fd = reopen(nodes, dentry.parent, names_locked);

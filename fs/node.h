@@ -12,6 +12,7 @@
 #include "base/list.h"
 #include "fs/file_version.h"
 #include "fs/identity.h"
+#include "store/hidden/entry_names.h"
 #include "store/stat_overlay.h"
 
 /* Of a file's hard links, this many are remembered. */
@@ -25,6 +26,8 @@ struct node_cache {
     off_t reported_size;               /* as last told to the kernel */
     struct file_version size_version;  /* the backing file when reported_size was learnt */
     struct file_version pages_version; /* the file that the kernel's pages are from */
+    struct hidden_directory names;     /* of a directory, with hidden names */
+    uint64_t names_until_ns;
 };
 
 struct node {
@@ -64,7 +67,8 @@ struct nodes {
 struct dentry {
     struct node *parent;
     int parent_fd;
-    const char *name;
+    const char *name;         /* as it is stored */
+    struct entry_name stored; /* room for that */
 };
 
 /* root_fd stays the caller's. */

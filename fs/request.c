@@ -21,7 +21,8 @@ int target_get_file(const struct target *target, unsigned flags, struct file **f
 
     if (!target_is_refusal(error))
         return error;
-    log_error("%s: %s", io_path(target->inode.fd).text, file_strerror(error));
+    log_error("%s: %s", described_path(target->fs->volume, target->inode.fd).text,
+              file_strerror(error));
     return -EIO;
 }
 

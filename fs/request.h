@@ -10,6 +10,7 @@
 #include "cache/pass.h"
 #include "fs/fs.h"
 #include "fs/node.h"
+#include "store/hidden/described_path.h"
 
 /* How long the kernel may cache a name or attributes, and so miss a change made outside. */
 #define ATTR_TIMEOUT_SECONDS 1

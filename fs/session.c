@@ -57,9 +57,14 @@ static void evict_nodes(struct fs *fs)
 
     for (size_t left = nodes_excess(&fs->nodes); left > 0 && !fs->loop_ended; left--) {
         nodes_next_to_evict(&fs->nodes, &names);
-        for (unsigned i = 0; i < names.count; i++)
-            fuse_lowlevel_notify_inval_entry(fs->session, fs_node_id(fs, names.at[i].parent),
-                                             names.at[i].name, strlen(names.at[i].name));
+        for (unsigned i = 0; i < names.count; i++) {
+            char *shown = entry_names_show_path(fs->volume, -1, names.at[i].name, 0);
+
+            if (shown)
+                fuse_lowlevel_notify_inval_entry(fs->session, fs_node_id(fs, names.at[i].parent),
+                                                 shown, strlen(shown));
+            free(shown);
+        }
     }
 }
 

@@ -187,6 +187,9 @@ int virtual_xattr_get(fuse_req_t req, const struct target *target, const char *n
     struct xattr_name parsed = parse_name(target->fs, name);
     char number[16];
 
+    if (parsed.kind == NAME_BACKING_PATH)
+        return target->fs->volume->hides_names ? copy_value(&ctx, io_path(target->inode.fd).text)
+                                               : -ENODATA;
     if (parsed.kind == NAME_RESERVED || !S_ISREG(target->node->type))
         return -ENODATA;
 
@@ -287,7 +290,7 @@ bool virtual_xattr_takes(fuse_req_t req, const struct target *target, const char
     /* The log may be on a plain disk, so it gets no digest of an encrypted file. */
     if (same == 0 && !is_early)
         log_warning("%s: %s a value for %s that differs from the file's digest",
-                    io_path(target->inode.fd).text,
+                    described_path(target->fs->volume, target->inode.fd).text,
                     parsed.may_be_users ? "kept, but hid," : "ignored", name);
     return same == 1 || !parsed.may_be_users;
 }

@@ -1,11 +1,14 @@
 /* Extended attributes: a file's own go to the backing file, and sumfs's never do. */
 #include <linux/limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/xattr.h>
 
+#include "base/log.h"
 #include "fs/caller.h"
 #include "fs/operations.h"
 #include "fs/virtual_xattr.h"
+#include "store/hidden/user_xattrs.h"
 
 #define SYSTEM_PREFIX "system."
 #define ACL_PREFIX "system.posix_acl_"
@@ -52,6 +55,15 @@ static int get_as_caller(fuse_req_t req, const struct target *target, const char
     return result;
 }
 
+static int report_if_undecrypted(const struct target *target, int result)
+{
+    if (result != -EBADMSG)
+        return result;
+    log_error("%s: one of its attributes does not decrypt",
+              described_path(target->fs->volume, target->inode.fd).text);
+    return -EIO;
+}
+
 void xattr_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t capacity)
 {
     char *value = malloc(capacity + 1);
@@ -61,6 +73,9 @@ void xattr_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t capacity)
     if (length == 0) {
         if (virtual_xattr_owns(fs_of(req), name))
             length = virtual_xattr_get(req, &target, name, value, capacity);
+        else if (user_xattr_is_hidden(target.fs->volume, name))
+            length = report_if_undecrypted(
+                &target, user_xattr_get(target.fs->volume, target.inode.fd, name, value, capacity));
         else if (digest_xattr_is_marked(target.inode, name))
             length = -ENODATA; /* from when hash named it, and perhaps out of date */
         else if (is_unguarded(name))
@@ -73,22 +88,42 @@ void xattr_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t capacity)
     free(value);
 }
 
+/* Sets shown to the name that a stored attribute is listed under. -ENODATA if it is left out. */
+static int show_name(fuse_req_t req, const struct target *target, const char *stored, char *shown)
+{
+    const struct volume *volume = target->fs->volume;
+
+    if (user_xattr_is_hidden(volume, stored)) {
+        int error = user_xattr_name(volume, target->inode.fd, stored, shown);
+
+        if (error)
+            return error == -EBADMSG && report_if_undecrypted(target, error) ? -ENODATA : error;
+    } else {
+        snprintf(shown, XATTR_NAME_MAX + 1, "%s", stored);
+    }
+    return virtual_xattr_owns(target->fs, shown) || digest_xattr_is_marked(target->inode, stored) ||
+                   (starts_with(shown, "trusted.") && !caller_is_root(req))
+               ? -ENODATA
+               : 0;
+}
+
+/* names has room for two lists. */
 static int list_names(fuse_req_t req, const struct target *target, char *names)
 {
-    int stored = io_result(listxattr(io_link(target->inode.fd).path, names, XATTR_LIST_MAX));
+    char *stored = names + XATTR_LIST_MAX, shown[XATTR_NAME_MAX + 1];
+    int length = io_result(listxattr(io_link(target->inode.fd).path, stored, XATTR_LIST_MAX));
     size_t kept = 0;
 
-    if (stored < 0 && stored != -ENOTSUP)
-        return stored;
-    for (int at = 0, bytes; at < stored; at += bytes) {
-        const char *name = names + at;
+    if (length < 0 && length != -ENOTSUP)
+        return length;
+    for (int at = 0; at < length; at += (int)strlen(stored + at) + 1) {
+        int error = show_name(req, target, stored + at, shown);
 
-        bytes = (int)strlen(name) + 1;
-        if (virtual_xattr_owns(fs_of(req), name) || digest_xattr_is_marked(target->inode, name) ||
-            (starts_with(name, "trusted.") && !caller_is_root(req)))
+        if (error == -ENODATA)
             continue;
-        memmove(names + kept, name, (size_t)bytes);
-        kept += (size_t)bytes;
+        if (error || kept + strlen(shown) >= XATTR_LIST_MAX)
+            return error ? error : -E2BIG;
+        kept = (size_t)(stpcpy(names + kept, shown) + 1 - names);
     }
     if (kept + VIRTUAL_XATTR_LIST_BYTES <= XATTR_LIST_MAX)
         kept += virtual_xattr_list(req, target, names + kept);
@@ -97,7 +132,7 @@ static int list_names(fuse_req_t req, const struct target *target, char *names)
 
 void xattr_list(fuse_req_t req, fuse_ino_t id, size_t capacity)
 {
-    char *names = malloc(XATTR_LIST_MAX);
+    char *names = malloc((size_t)2 * XATTR_LIST_MAX);
     struct target target;
     int length = names ? target_open(&target, fs_of(req), id) : -ENOMEM;
 
@@ -124,24 +159,37 @@ static bool is_early(const struct target *target, const char *name)
     return virtual_xattr_owns(target->fs, name) && fstat(target->inode.fd, &st) == 0 && !st.st_size;
 }
 
+static int change_stored(const struct target *target, const struct setxattr_args *args)
+{
+    const struct volume *volume = target->fs->volume;
+    int fd = target->inode.fd;
+
+    if (user_xattr_is_hidden(volume, args->name))
+        return args->removal
+                   ? user_xattr_remove(volume, fd, args->name)
+                   : user_xattr_set(volume, fd, args->name, args->value, args->length, args->flags);
+
+    int error = io_result(args->removal ? removexattr(io_link(fd).path, args->name)
+                                        : setxattr(io_link(fd).path, args->name, args->value,
+                                                   args->length, args->flags));
+    if (!error)
+        digest_xattr_give_up(target->inode, args->name,
+                             is_early(target, args->name) ? args->value : NULL, args->length);
+    return error;
+}
+
 static int store(fuse_req_t req, const struct target *target, const struct setxattr_args *args)
 {
     /* Whether a new ACL clears setgid, too, depends on who sets it. */
     bool as_caller = starts_with(args->name, SYSTEM_PREFIX);
     /* A network filesystem may go by the credentials of whoever mounted it. */
     int error = is_unguarded(args->name) ? caller_check_owner(req, target) : 0;
-    struct io_link link = io_link(target->inode.fd);
 
     if (!error && as_caller)
         error = caller_become(req);
     if (!error) {
         stat_overlay_lock_for_change(target->inode.key);
-        error = io_result(args->removal ? removexattr(link.path, args->name)
-                                        : setxattr(link.path, args->name, args->value, args->length,
-                                                   args->flags));
-        if (!error)
-            digest_xattr_give_up(target->inode, args->name,
-                                 is_early(target, args->name) ? args->value : NULL, args->length);
+        error = change_stored(target, args);
         stat_overlay_unlock_after_change(target->inode.key);
     }
     if (as_caller)

@@ -51,6 +51,8 @@ static struct xattr_name parse_reserved(const char *name)
         parsed.kind = NAME_VERIFY;
     else if (strcmp(name, "parity") == 0)
         parsed.kind = NAME_PARITY;
+    else if (strcmp(name, "backing_path") == 0)
+        parsed.kind = NAME_BACKING_PATH;
     else if (strcmp(name, "block_size") == 0)
         parsed.kind = NAME_BLOCK_SIZE;
     else if (skip_alg(&name, &parsed.alg))

@@ -17,6 +17,7 @@ struct xattr_name {
         NAME_ETAG,
         NAME_VERIFY,
         NAME_PARITY,
+        NAME_BACKING_PATH,
     } kind;
     enum digest_alg alg;
     uint64_t first, last; /* blocks */

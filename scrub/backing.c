@@ -12,6 +12,7 @@
 #include "store/crypto/keyfile.h"
 #include "store/crypto/pages.h"
 #include "store/filesystem.h"
+#include "store/hidden/entry_names.h"
 #include "store/meta_dir.h"
 
 static void reset(struct backing *backing)
@@ -42,6 +43,7 @@ static int open_keyless(struct backing *backing, int root_fd, const char *path)
     volume->device = st.st_dev;
     backing->location.encrypted = keyfile_expected(root_fd);
     volume->meta_fd = meta_dir_open(volume);
+    volume->hides_names = backing->location.encrypted && keyfile_hides_names(volume);
     return volume->meta_fd < 0 && volume->meta_fd != -ENOENT ? volume->meta_fd : 0;
 }
 
@@ -54,7 +56,7 @@ int backing_open_root(struct backing *backing, int root_fd)
 
 int backing_open_mount(struct backing *backing, int mount_fd, const char *shown_path)
 {
-    struct file_keys *keys = &backing->location.keys;
+    struct file_keys *keys = &backing->location.keys, *names = &backing->keyless.name_keys;
     struct catalog_access access;
 
     reset(backing);
@@ -66,13 +68,21 @@ int backing_open_mount(struct backing *backing, int mount_fd, const char *shown_
                              shown_path);
     if (error || !backing->location.encrypted)
         return error;
-    keys->secret = secret_new(sizeof(*keys->secret));
-    return keys->secret ? control_get_catalog(mount_fd, false, &access, keys->secret) : -ENOMEM;
+
+    struct catalog_secrets secrets = {keys->secret = secret_new(sizeof(struct file_secret)),
+                                      names->secret = secret_new(sizeof(struct file_secret))};
+    error = keys->secret && names->secret ? control_get_catalog(mount_fd, false, &access, &secrets)
+                                          : -ENOMEM;
+    backing->keyless.hides_names = !error && !io_is_zero(names->secret, sizeof(*names->secret));
+    if (!backing->keyless.hides_names)
+        keys_clear(names);
+    return error;
 }
 
 void backing_close(struct backing *backing)
 {
     catalog_location_clear(&backing->location);
+    keys_clear(&backing->keyless.name_keys);
     io_close(backing->keyless.meta_fd);
     io_close(backing->keyless.root_fd);
     free(backing->keyless.path);
@@ -107,6 +117,13 @@ char *backing_path_of(const struct backing *backing, int directory_fd)
     bool known = fd >= 0 && control_get_catalog(fd, false, &access, NULL) == 0;
     io_close(fd);
     return known ? strdup(access.path) : NULL;
+}
+
+char *backing_show(const struct backing *backing, const char *path, const char *tail)
+{
+    const struct volume *volume = backing->location.volume;
+
+    return entry_names_show_path(volume, volume->root_fd, path, (size_t)(tail - path));
 }
 
 struct lookup backing_lookup(const struct backing *backing, bool cross_mounts)

@@ -35,6 +35,9 @@ int backing_flush(const struct backing *backing);
 /* A directory's path from the root, for the caller to free. It is in the mount, if there is one. */
 char *backing_path_of(const struct backing *backing, int directory_fd);
 
+/* The tail of a catalogued path with any hidden names decrypted, for the caller to free. */
+char *backing_show(const struct backing *backing, const char *path, const char *tail);
+
 /* For backing_stat. A mount shows whatever is mounted in its backing directory. */
 struct lookup backing_lookup(const struct backing *backing, bool cross_mounts);
 

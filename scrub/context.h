@@ -27,6 +27,7 @@ struct scrub_ctx {
     _Atomic(struct pool *) pool; /* NULL until there is a file to work on */
     struct scrub_targets targets;
     struct walker walker;
+    struct unlocker unlocker;
     struct resolver resolver;
     struct last_directory last;
     uint64_t errors; /* logged here, and not results */

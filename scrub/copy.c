@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "store/crypto/pages.h"
+#include "store/hidden/entry_names.h"
 
 #define NOT_REGULAR (-EMEDIUMTYPE)
 
@@ -27,18 +28,32 @@ int repair_source_open(struct repair_source *source, const char *path)
     return 0;
 }
 
+/* In a backup of a volume with hidden names, they are encrypted too. volume may be NULL. */
+static int open_child(const struct volume *volume, int parent_fd, const char *name)
+{
+    int result = io_result(openat(parent_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    struct hidden_directory directory;
+    struct entry_name stored;
+
+    if (result != -ENOENT || !volume)
+        return result;
+    if ((result = hidden_directory_load(&directory, volume, parent_fd)) ||
+        (result = entry_name_find(&directory, name, &stored)))
+        return result;
+    return open_child(NULL, parent_fd, stored.text);
+}
+
 /* Through no symlink: whoever owns the copy must not steer root's reading out of it. */
 int repair_source_find(const struct repair_source *source, const struct scrub_target *target,
                        const char *path)
 {
-    (void)target;
     char *names = strdup(source->is_tree ? path : ""), *rest = names;
     int fd = names ? io_result(fcntl(source->fd, F_DUPFD_CLOEXEC, 0)) : -ENOMEM;
 
     for (const char *name; fd >= 0 && (name = strtok_r(rest, "/", &rest));) {
         int parent_fd = fd;
 
-        fd = io_result(openat(parent_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+        fd = open_child(scrub_target_names(target), parent_fd, name);
         io_close(parent_fd);
     }
     free(names);

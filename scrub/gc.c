@@ -97,7 +97,7 @@ static int open_file(const struct walker *walker, const struct folder *folder, c
     return 0;
 }
 
-static void read_record(struct walker *walker, void *state, struct folder *folder,
+static void read_record(struct walker *walker, void *state, struct folder *folder, const char *name,
                         struct tree_path path)
 {
     struct gc *gc = state;
@@ -105,7 +105,7 @@ static void read_record(struct walker *walker, void *state, struct folder *folde
     struct file_keys keys = {0};
     struct record record = {0};
     struct inode inode = {0};
-    int error = open_file(walker, folder, basename(path.text), &inode);
+    int error = open_file(walker, folder, name, &inode);
 
     if (!error)
         error = record_load(inode, gc->volume->key, &keys, &record, &entries);

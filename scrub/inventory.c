@@ -41,7 +41,8 @@ static void meet(struct taking *taking, const char *shown)
         return;
     }
 
-    int error = backing_stat(taking->backing, &merge->lookup, merge->path, row, &stat);
+    int error = merge->path ? backing_stat(taking->backing, &merge->lookup, merge->path, row, &stat)
+                            : merge->path_error;
     if (!error)
         inventory->file(inventory->context, merge->path, row, &stat);
     else if (error == -EXDEV)
@@ -52,11 +53,25 @@ static void meet(struct taking *taking, const char *shown)
         inventory->file(inventory->context, merge->path, row, NULL);
 }
 
-static void walk_file(struct walker *walker, void *state, struct folder *folder,
+static void walk_file(struct walker *walker, void *state, struct folder *folder, const char *name,
                       struct tree_path path)
 {
-    (void)walker, (void)folder;
+    (void)walker, (void)folder, (void)name;
     meet(state, path.text);
+}
+
+static const struct volume *volume_of(void *state)
+{
+    return ((const struct taking *)state)->backing->location.volume;
+}
+
+static void walk_undecrypted(struct walker *walker, void *state, const char *path)
+{
+    const struct inventory *inventory = ((const struct taking *)state)->inventory;
+
+    (void)walker;
+    if (volume_of(state)->hides_names)
+        inventory->undecrypted(inventory->context, path);
 }
 
 static void walk_fail(struct walker *walker, const char *path, int error)
@@ -130,6 +145,8 @@ void inventory_take(const struct inventory *inventory)
                    .memory_bytes = WALK_SORTING_BYTES,
                    .cross_mounts = inventory->cross_mounts || backing_is_mounted(scope->backing),
                    .file = walk_file,
+                   .volume_of = volume_of,
+                   .undecrypted = walk_undecrypted,
                    .fail = walk_fail,
                    .skip = walk_skip,
                    .enter = walk_enter},

@@ -16,6 +16,7 @@ struct inventory {
     /* These get paths as they are shown. The error may be BACKING_NOT_MOUNTED. */
     void (*fail)(void *context, const char *shown, int error);
     void (*skip)(void *context, const char *shown, enum skip_reason reason);
+    void (*undecrypted)(void *context, const char *shown);
     void *context;
 };
 

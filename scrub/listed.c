@@ -87,14 +87,13 @@ static void visit_absent(struct scrub_ctx *ctx, struct absent_name *absent)
 
 static void match_spellings(struct scrub_ctx *ctx)
 {
-    int base_fd = ctx->resolver.base_fd;
-    int64_t count = spellings_match(&ctx->spellings, base_fd);
+    int64_t count = spellings_match(&ctx->spellings, &ctx->resolver);
 
     /* The threads read the lookalikes without a lock. */
     scrub_drain(ctx);
-    if (count < 0 ||
-        (ctx->plan->task == TASK_SCAN &&
-         lookalikes_find(&ctx->worker.lookalikes, ctx->plan, &ctx->spellings, base_fd) < 0))
+    if (count < 0 || (ctx->plan->task == TASK_SCAN &&
+                      lookalikes_find(&ctx->worker.lookalikes, ctx->plan, &ctx->spellings,
+                                      ctx->anchor_target->volume, ctx->resolver.base_fd) < 0))
         give_up(ctx);
     else if (count)
         log_notice("matched %" PRId64 " listed %s under another spelling", count,

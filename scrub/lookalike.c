@@ -20,6 +20,7 @@ struct lookalike_search {
     struct walker walker;
     struct lookalikes *found;
     const struct spellings *spellings;
+    const struct volume *volume;
     /* From the forms of each missing name to its struct absent_name. */
     struct map folded, skeletons, garbled_skeletons;
     int error;
@@ -99,7 +100,7 @@ static int add_file(struct lookalikes *found, int at_fd, const char *name, const
     return error;
 }
 
-static void consider(struct walker *walker, void *state, struct folder *folder,
+static void consider(struct walker *walker, void *state, struct folder *folder, const char *name,
                      struct tree_path path)
 {
     struct lookalike_search *search = state;
@@ -109,15 +110,24 @@ static void consider(struct walker *walker, void *state, struct folder *folder,
         return;
     search->error = find_resembled(search, path.text, &absent);
     if (absent)
-        search->error = add_file(search->found, folder->fd, basename(path.text), absent->name);
+        search->error = add_file(search->found, folder->fd, name, absent->name);
     walker->stop = search->error != 0;
 }
 
+static const struct volume *volume_of(void *state)
+{
+    return ((const struct lookalike_search *)state)->volume;
+}
+
 int lookalikes_find(struct lookalikes *lookalikes, const struct plan *plan,
-                    const struct spellings *spellings, int top_fd)
+                    const struct spellings *spellings, const struct volume *volume, int top_fd)
 {
     struct lookalike_search search = {
-        .walker = {.filter = &plan->filter, .cross_mounts = plan->cross_mounts, .file = consider},
+        .walker = {.filter = &plan->filter,
+                   .cross_mounts = plan->cross_mounts,
+                   .file = consider,
+                   .volume_of = volume_of},
+        .volume = volume,
         .found = lookalikes,
         .spellings = spellings,
     };

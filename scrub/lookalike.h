@@ -16,7 +16,7 @@ struct lookalikes {
 
 /* Walks the tree if a name is still missing after spellings_match. Returns 0 or -ENOMEM. */
 int lookalikes_find(struct lookalikes *lookalikes, const struct plan *plan,
-                    const struct spellings *spellings, int top_fd);
+                    const struct spellings *spellings, const struct volume *volume, int top_fd);
 
 /* The missing name that a file resembles, which the spellings own, or NULL. */
 const char *lookalikes_get(const struct lookalikes *lookalikes, struct inode_key key);

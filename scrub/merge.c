@@ -3,11 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "scrub/interrupt.h"
 
 void merge_begin(struct merge *merge)
 {
     merge->lookup = backing_lookup(merge->scope->backing, merge->cross_mounts);
+    merge->encrypter = (struct path_encrypter){.backing = merge->scope->backing};
     cursor_open(&merge->cursor, merge->catalog, merge->scope->path, merge->rows);
     merge->next = cursor_next(&merge->cursor);
 }
@@ -60,7 +62,9 @@ static void pass_rows_before(struct merge *merge, const char *path)
         judge_unmet(merge, merge->next);
 }
 
-/* Returns false for a path that lies behind: a directory too large to sort comes in several runs.
+/*
+ * Returns false for a path that lies behind. A directory too large to sort comes in several runs,
+ * and hidden names come in the order in which they are shown.
  */
 static bool advance_to(struct merge *merge, const char *path)
 {
@@ -73,26 +77,27 @@ static bool advance_to(struct merge *merge, const char *path)
     return true;
 }
 
-/* With room for a slash after it. */
-static char *path_of(struct merge *merge, const char *shown)
+/* Takes the shown path from the scope on. */
+static char *path_of(struct merge *merge, const char *relative)
 {
-    const struct scope *scope = merge->scope;
-    size_t top_bytes = strlen(scope->shown);
-    /* A walk calls its own top ".", if that has no name. */
-    const char *relative = strcmp(shown, ".") == 0 ? "" : shown + strnlen(shown, top_bytes);
-    char *path = malloc(strlen(scope->path) + strlen(relative) + 3);
+    char *path;
 
-    if (path)
-        stpcpy(stpcpy(stpcpy(path, scope->path), *scope->path && *relative ? "/" : ""), relative);
-    else
+    merge->path_error = stored_path_join(&merge->encrypter, merge->scope->path, relative, &path);
+    if (merge->path_error == -ENOMEM)
         sql_fail(merge->catalog, -ENOMEM, NULL);
     return path;
+}
+
+static const char *relative_of(const struct merge *merge, const char *shown)
+{
+    /* A walk calls its own top ".", if that has no name. */
+    return strcmp(shown, ".") == 0 ? "" : shown + strnlen(shown, strlen(merge->scope->shown));
 }
 
 const struct catalog_row *merge_meet(struct merge *merge, const char *shown)
 {
     free(merge->path);
-    if (!(merge->path = path_of(merge, shown)))
+    if (!(merge->path = path_of(merge, relative_of(merge, shown))))
         return NULL;
     if (!advance_to(merge, merge->path))
         return row_load(merge->catalog, merge->path, &merge->met) ? &merge->met : NULL;
@@ -106,16 +111,18 @@ const struct catalog_row *merge_meet(struct merge *merge, const char *shown)
 
 void merge_spare(struct merge *merge, const char *shown)
 {
-    char *path = path_of(merge, shown);
-    size_t length = path ? strlen(path) : 0;
+    const char *relative = relative_of(merge, shown);
+    size_t length = strlen(relative);
+    char *name = strndup(relative, length - (length && relative[length - 1] == '/'));
+    char *path = name ? path_of(merge, name) : NULL;
+    char *inside = path ? text_format("%s/", path) : NULL;
 
-    if (length) {
-        length -= path[length - 1] == '/';
-        stpcpy(path + length, "/");
-        advance_to(merge, path);
-        path[length] = '\0';
-    }
-    spare(merge, path);
+    if (inside && *path)
+        advance_to(merge, inside);
+    if (path || !name)
+        spare(merge, path);
+    free(inside);
+    free(name);
 }
 
 void merge_end(struct merge *merge, bool finished)
@@ -124,6 +131,7 @@ void merge_end(struct merge *merge, bool finished)
         pass_rows_before(merge, NULL);
     cursor_close(&merge->cursor);
     lookup_clear(&merge->lookup);
+    path_encrypter_clear(&merge->encrypter);
     free(merge->path);
     free(merge->furthest);
     free(merge->spared);

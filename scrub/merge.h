@@ -4,6 +4,7 @@
 
 #include "catalog/cursor.h"
 #include "scrub/scope.h"
+#include "scrub/stored_path.h"
 
 struct merge {
     /* Set by the caller. With a NULL absent, the rows that the walk leaves out are ignored. */
@@ -17,7 +18,9 @@ struct merge {
     void (*not_mounted)(void *context, const char *shown);
     void *context;
 
-    char *path; /* from the root, of the file that was met last */
+    char *path; /* as catalogued, of the file that was met last; NULL after path_error */
+    int path_error;
+    struct path_encrypter encrypter;
     struct lookup lookup;
 
     struct cursor cursor;

@@ -65,26 +65,34 @@ void missing_accept(struct scrub_ctx *ctx, const char *operand)
 static bool restore_row(struct scrub_ctx *ctx, const struct scope *scope,
                         const struct catalog_row *row, const char *shown, int absence)
 {
-    const char *name = scope_relative(scope, row->path);
     struct witness witness = row_witness(row, &scope->backing->location);
+    char *way = backing_show(scope->backing, row->path, scope_from_folder(scope, row->path));
+    char *name = backing_show(scope->backing, row->path, scope_relative(scope, row->path));
+    /*
+     * The walk has told of the first, and the list's turn is over. Restoring takes long, and the
+     * file may have been deleted through the mount meanwhile.
+     */
+    bool is_due = absence != BACKING_NOT_MOUNTED &&
+                  !(name && spellings_expect(&ctx->spellings, name).algs) &&
+                  (backing_flush(scope->backing) != 0 ||
+                   row_load(&ctx->tracker->catalog, row->path, &(struct catalog_row){0}));
 
-    /* The walk has told of the first, and the list's turn is over. */
-    if (absence == BACKING_NOT_MOUNTED || spellings_expect(&ctx->spellings, name).algs)
-        return false;
-    /* Restoring takes long, and the file may have been deleted through the mount meanwhile. */
-    if (backing_flush(scope->backing) == 0 &&
-        !row_load(&ctx->tracker->catalog, row->path, &(struct catalog_row){0}))
-        return false;
-    restore_file(ctx, &(struct restoration){
-                          .target = ctx->tracked,
-                          .top_fd = scope->folder->fd,
-                          .path = scope_from_folder(scope, row->path),
-                          .name = *name ? name : basename(row->path),
-                          .shown = shown,
-                          .expected = witness.claim,
-                          .mtime = row->stat.mtime_ns == -1 ? NULL : &witness.mtime,
-                      });
-    return true;
+    if (is_due && (!way || !name))
+        scrub_worker_fail(&ctx->worker, shown, false, -ENOMEM);
+    else if (is_due)
+        restore_file(ctx, &(struct restoration){
+                              .target = ctx->tracked,
+                              .top_fd = scope->folder->fd,
+                              .path = way,
+                              .name = *name ? name : basename(way),
+                              .shown = shown,
+                              .row_path = row->path,
+                              .expected = witness.claim,
+                              .mtime = row->stat.mtime_ns == -1 ? NULL : &witness.mtime,
+                          });
+    free(way);
+    free(name);
+    return is_due;
 }
 
 void missing_restore(struct scrub_ctx *ctx, const char *operand)

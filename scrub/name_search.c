@@ -26,19 +26,18 @@ static char *key_of(const char *directory, const char *name)
     return key;
 }
 
-static int add_variant(struct name_search *search, const char *directory,
-                       const struct dirent *found)
+static int add_variant(struct name_search *search, const char *directory, const char *name,
+                       bool is_directory)
 {
-    char *key = key_of(directory, found->d_name);
+    char *key = key_of(directory, name);
     struct name_entry *entry = name_map_add(&search->entries, key);
-    struct name_variant *variant =
-        entry ? malloc(sizeof(*variant) + strlen(found->d_name) + 1) : NULL;
+    struct name_variant *variant = entry ? malloc(sizeof(*variant) + strlen(name) + 1) : NULL;
 
     free(key);
     if (!variant)
         return -ENOMEM;
-    *variant = (struct name_variant){entry->value, search->variants, found->d_type == DT_DIR};
-    stpcpy(variant->name, found->d_name);
+    *variant = (struct name_variant){entry->value, search->variants, is_directory};
+    stpcpy(variant->name, name);
     entry->value = search->variants = variant;
     return 0;
 }
@@ -54,13 +53,23 @@ static int read_directory(struct name_search *search, const char *directory)
     if (resolve_path(&search->resolver, *directory ? directory : "./", true, &resolved) < 0)
         return 0;
 
-    DIR *stream = opendir(io_link(resolved.folder->fd).path);
+    int fd = resolved.folder->fd;
+    struct hidden_directory hidden = {0};
+    DIR *stream = unlocker_load(search->resolver.unlocker, fd, &hidden) < 0
+                      ? NULL
+                      : opendir(io_link(fd).path);
+    struct entry_name shown;
+
+    for (const struct dirent *found; stream && !error && (found = readdir(stream));) {
+        bool decrypted =
+            hidden.volume && entry_name_show(&hidden, found->d_name, &shown) == ENTRY_DECRYPTED;
+
+        error = add_variant(search, directory, decrypted ? shown.text : found->d_name,
+                            found->d_type == DT_DIR);
+    }
+    if (stream)
+        closedir(stream);
     folder_drop(resolved.folder);
-    if (!stream)
-        return 0;
-    for (const struct dirent *found; !error && (found = readdir(stream));)
-        error = add_variant(search, directory, found);
-    closedir(stream);
     return error;
 }
 

@@ -42,6 +42,12 @@ static void note_skip(void *context, const char *shown, enum skip_reason reason)
     scrub_worker_skip(&((struct patrol *)context)->ctx->worker, shown, reason);
 }
 
+static void note_undecrypted(void *context, const char *shown)
+{
+    scrub_worker_report(&((struct patrol *)context)->ctx->worker, shown,
+                        (struct file_result){.undecrypted = true});
+}
+
 static void take_inventory(struct patrol *patrol)
 {
     const struct plan *plan = patrol->ctx->plan;
@@ -53,6 +59,7 @@ static void take_inventory(struct patrol *patrol)
                                        .file = note_file,
                                        .fail = note_failure,
                                        .skip = note_skip,
+                                       .undecrypted = note_undecrypted,
                                        .context = patrol});
 }
 
@@ -62,8 +69,8 @@ static bool is_chosen(struct patrol *patrol, const struct catalog_row *row)
            scope_may_list(&patrol->scope, row->path);
 }
 
-/* Returns false, with the reason reported, if the file cannot be reached. */
-static bool locate(struct patrol *patrol, const struct catalog_row *row,
+/* way leads from the scope's folder. Returns false, with the reason reported, if it is blocked. */
+static bool locate(struct patrol *patrol, const struct catalog_row *row, const char *way,
                    struct candidate *candidate)
 {
     struct tracker *tracker = patrol->tracker;
@@ -74,7 +81,7 @@ static bool locate(struct patrol *patrol, const struct catalog_row *row,
         (!error && tracker->lookup.mount_bytes < row->stat.mount_bytes))
         return false;
     if (!error)
-        error = lookup_parent(&patrol->lookup, scope_from_folder(&patrol->scope, row->path));
+        error = lookup_parent(&patrol->lookup, way);
     if (error == -EXDEV || error == -ENOENT)
         note_skip(patrol, candidate->path.text,
                   error == -EXDEV ? SKIP_OUTSIDE_VOLUME : SKIP_VANISHED);
@@ -91,23 +98,25 @@ static bool locate(struct patrol *patrol, const struct catalog_row *row,
 
 static void submit(struct patrol *patrol, const struct catalog_row *row, struct patrol_order order)
 {
-    char *shown = scope_show(&patrol->scope, row->path);
-    struct candidate candidate = {.name = basename(row->path),
+    const struct backing *backing = patrol->scope.backing;
+    const char *tail = scope_from_folder(&patrol->scope, row->path);
+    char *way = backing_is_mounted(backing) ? backing_show(backing, row->path, tail) : strdup(tail);
+    char *shown = way ? scope_show(&patrol->scope, row->path) : NULL;
+    struct candidate candidate = {.name = way ? basename(way) : NULL,
                                   .path = {shown, 0},
                                   .expectation = EXPECTATION_NONE,
                                   .order = order};
+    bool blocked = shown && !locate(patrol, row, way, &candidate);
 
-    if (shown && !locate(patrol, row, &candidate)) {
-        free(shown);
-        return;
-    }
-    if (shown && (candidate.tracked = tracker_follow(patrol->tracker, row->path, row))) {
+    if (shown && !blocked &&
+        (candidate.tracked = tracker_follow(patrol->tracker, row->path, row))) {
         budget_charge(patrol->budget, order.charged_bytes);
         scrub_submit(patrol->ctx, &candidate);
-    } else {
+    } else if (!blocked) {
         note_failure(patrol, patrol->scope.shown, -ENOMEM);
     }
     free(shown);
+    free(way);
 }
 
 /* Files under way may give back some of what they were charged. */
@@ -253,7 +262,8 @@ static void report_outstanding(struct patrol *patrol)
         char *shown = scope_show(&patrol->scope, row->path);
         scrub_worker_report(
             &patrol->ctx->worker, shown ? shown : row->path,
-            (struct file_result){.status = row->missing ? STATUS_MISSING : row->status});
+            (struct file_result){.status = row->missing ? STATUS_MISSING : row->status,
+                                 .backing_path = scope_backing_path(&patrol->scope, row->path)});
         free(shown);
     }
     cursor_close(&cursor);

@@ -38,6 +38,7 @@ struct file_result {
     int error; /* if not 0, nothing else is set */
     enum status status;
     enum skip_reason skipped; /* if set, status means nothing */
+    bool undecrypted;         /* it is only the news that an entry's name does not decrypt */
     bool altered;             /* it was recorded, repaired, accepted or forgotten, or would be */
     bool record_damaged;
     bool repairable; /* parity can heal it */
@@ -52,6 +53,7 @@ struct file_result {
     struct digests digests;
     struct etag etag;      /* empty unless it was asked for */
     struct ranges *damage; /* NULL if unknown */
+    char *backing_path;    /* of a file that is or was damaged, if its name is hidden */
     bool observed; /* the catalogue is to hear of this, even if the file counts as skipped */
     struct observation observation;
 };
@@ -104,7 +106,7 @@ struct plan {
 struct totals {
     uint64_t files; /* the sum of the statuses */
     uint64_t statuses[STATUSES];
-    uint64_t altered, skipped, errors;
+    uint64_t altered, skipped, undecrypted, errors;
     uint64_t compared;                    /* listed files that were found */
     uint64_t list_matched, list_differed; /* those of them whose digests could be had */
     uint64_t not_read;                    /* among the ok */

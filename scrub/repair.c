@@ -10,6 +10,7 @@
 #include "scrub/interrupt.h"
 #include "store/crypto/pages.h"
 #include "store/entry.h"
+#include "store/hidden/described_path.h"
 
 #define PIECE_BYTES MIB
 #define SMALLEST_BLOCK_BYTES ((size_t)1 << BLOCK_MIN_SHIFT)
@@ -226,7 +227,8 @@ static const char *shortcoming_of(const struct copy_repair *repair, const struct
 
 static void explain_failure(const struct copy_repair *repair, const struct pass_result *left)
 {
-    struct io_path path = io_path(repair->file->inode.fd), copy = io_path(repair->copy.fd);
+    struct io_path path = described_path(repair->file->target->volume, repair->file->inode.fd),
+                   copy = io_path(repair->copy.fd);
     const char *shortcoming = shortcoming_of(repair, left);
 
     if (repair->blocks_written)
@@ -252,7 +254,8 @@ static bool repair_from_copy(const struct repair_job *job, struct pass_result *r
 
     int repaired = repair.buffer ? run_rounds(&repair, result) : -ENOMEM;
     if (repaired < 0 && repaired != -EINTR)
-        log_error("cannot repair %s: %s", io_path(job->file->inode.fd).text,
+        log_error("cannot repair %s: %s",
+                  described_path(job->file->target->volume, job->file->inode.fd).text,
                   repaired == -ENODATA ? "no stored digests describe it" : file_strerror(repaired));
     if (!repaired)
         explain_failure(&repair, result);
@@ -283,6 +286,7 @@ bool repair_file(const struct repair_job *job, struct pass_result *result)
     if (job->plan->copy)
         return repair_from_copy(job, result);
     log_error("%s %s: %s", result->healed ? "healed only part of" : "cannot heal",
-              io_path(job->file->inode.fd).text, why_parity_fails(job, result));
+              described_path(job->file->target->volume, job->file->inode.fd).text,
+              why_parity_fails(job, result));
     return false;
 }

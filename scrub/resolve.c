@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "store/hidden/link_targets.h"
 
 /* The kernel's own limit. */
 #define MAX_SYMLINKS 40
@@ -51,9 +52,39 @@ void resolver_clear(struct resolver *resolver)
     folder_drop(resolver->folder);
     resolver->prefix = NULL;
     resolver->folder = NULL;
+    resolver->knows_hidden = false;
 }
 
-static int find_parent(struct resolver *resolver, const char *path, size_t length)
+static int find(struct resolver *resolver, const char *path, int links_left,
+                struct resolved_path *resolved);
+
+/* One name at a time, so that each can be encrypted. */
+static int open_folder_by_names(const struct resolver *from, const char *path, int links_left,
+                                struct folder **out)
+{
+    char *names = strdup(path), *rest = names;
+    struct resolved_path step = {0};
+    int error = names ? open_folder(from->base_fd, *path == '/' ? "/" : "", &step.folder) : -ENOMEM;
+
+    for (const char *name; !error && (name = strtok_r(rest, "/", &rest));) {
+        struct folder *parent = step.folder;
+        struct resolver within = {parent->fd, .unlocker = from->unlocker};
+
+        step.folder = NULL;
+        if (!(error = find(&within, name, links_left, &step)) && *step.name)
+            error = -ENOTDIR;
+        resolver_clear(&within);
+        folder_drop(parent);
+    }
+    free(names);
+    if (error)
+        folder_drop(step.folder);
+    else
+        *out = step.folder;
+    return error;
+}
+
+static int find_parent(struct resolver *resolver, const char *path, size_t length, int links_left)
 {
     if (resolver->folder && strncmp(resolver->prefix, path, length) == 0 &&
         !resolver->prefix[length])
@@ -63,18 +94,49 @@ static int find_parent(struct resolver *resolver, const char *path, size_t lengt
     char *prefix = strndup(path, length);
     struct folder *folder = NULL;
     int error = prefix ? open_folder(resolver->base_fd, prefix, &folder) : -ENOMEM;
+    /* The kernel has ruled out a loop, unless a link on the way is encrypted. */
+    if ((error == -ENOENT || error == -ENAMETOOLONG) && resolver->unlocker && length)
+        error = open_folder_by_names(resolver, prefix, links_left < 0 ? MAX_SYMLINKS : links_left,
+                                     &folder);
     resolver->prefix = prefix;
     resolver->folder = folder;
     return error;
+}
+
+static int load_hidden(struct resolver *resolver)
+{
+    int error = resolver->knows_hidden
+                    ? 0
+                    : unlocker_load(resolver->unlocker, resolver->folder->fd, &resolver->hidden);
+
+    /* A directory that has no id yet may be given one by a restore. */
+    resolver->knows_hidden = !error && (!resolver->hidden.volume || resolver->hidden.has_id);
+    return error;
+}
+
+/* A name that is not there as it is given may be a hidden one. Sets *name to the one found. */
+static int examine(struct resolver *resolver, const char **name, int flags,
+                   struct entry_name *stored, struct stat *st)
+{
+    int fd = resolver->folder->fd;
+    int error = io_result(fstatat(fd, *name, st, AT_SYMLINK_NOFOLLOW | flags));
+
+    if (error != -ENOENT || (error = load_hidden(resolver)))
+        return error;
+    if (!resolver->hidden.volume || (error = entry_name_find(&resolver->hidden, *name, stored)))
+        return error ? error : -ENOENT;
+    *name = stored->text;
+    return io_result(fstatat(fd, *name, st, AT_SYMLINK_NOFOLLOW));
 }
 
 static int find(struct resolver *resolver, const char *path, int links_left,
                 struct resolved_path *resolved)
 {
     const char *name = basename(path);
-    char target[PATH_MAX];
+    struct link_target target;
+    struct entry_name stored;
     struct stat st;
-    int error = find_parent(resolver, path, (size_t)(name - path));
+    int error = find_parent(resolver, path, (size_t)(name - path), links_left);
 
     if (error)
         return error;
@@ -82,8 +144,8 @@ static int find(struct resolver *resolver, const char *path, int links_left,
         return -ENAMETOOLONG;
 
     int fd = resolver->folder->fd;
-    if (fstatat(fd, name, &st, AT_SYMLINK_NOFOLLOW | (*path ? AT_EMPTY_PATH : 0)) < 0)
-        return io_error();
+    if ((error = examine(resolver, &name, *path ? AT_EMPTY_PATH : 0, &stored, &st)))
+        return error;
     resolved->mode = st.st_mode;
     if (S_ISDIR(st.st_mode)) {
         resolved->name[0] = '\0';
@@ -96,13 +158,14 @@ static int find(struct resolver *resolver, const char *path, int links_left,
     }
 
     /* Followed by hand, because the target's directory decides which volume it is in. */
-    ssize_t length = readlinkat(fd, name, target, sizeof(target) - 1);
-    if (length < 0 || !links_left)
-        return length < 0 ? io_error() : -ELOOP;
-    target[length] = '\0';
+    if (!links_left)
+        return -ELOOP;
+    if ((error = load_hidden(resolver)) ||
+        (error = link_target_read(resolver->hidden.volume, fd, name, &target)))
+        return error;
 
-    struct resolver beyond = {.base_fd = fd};
-    error = find(&beyond, target, links_left - 1, resolved);
+    struct resolver beyond = {fd, .unlocker = resolver->unlocker};
+    error = find(&beyond, target.text, links_left - 1, resolved);
     resolver_clear(&beyond);
     return error;
 }

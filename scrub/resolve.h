@@ -5,19 +5,23 @@
 #include <limits.h>
 
 #include "scrub/target.h"
+#include "scrub/unlocker.h"
 #include "scrub/walk.h"
 
 struct resolved_path {
     struct folder *folder;   /* O_PATH: the directory itself, or the one that holds name */
-    char name[NAME_MAX + 1]; /* empty for a directory */
+    char name[NAME_MAX + 1]; /* as it is in the folder; empty for a directory */
     mode_t mode;
 };
 
 /* Remembers the last directory, since lists name one directory's files in a row. */
 struct resolver {
-    int base_fd; /* what relative paths start from */
+    int base_fd;               /* what relative paths start from */
+    struct unlocker *unlocker; /* with NULL, hidden names are found only as they are stored */
     char *prefix;
     struct folder *folder;
+    bool knows_hidden;
+    struct hidden_directory hidden; /* the folder's */
 };
 
 /* follow is for the last component only. On success the caller drops place->folder. */

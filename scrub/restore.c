@@ -25,9 +25,9 @@ struct restore {
 
     struct folder *folder;
     struct scrub_target *target;
-    char draft[sizeof(RESTORE_DRAFT_PREFIX) + 2 * DRAFT_RANDOM_BYTES];
-    struct inode inode;  /* the draft */
-    struct file *cached; /* the same, unless it is in a mount */
+    struct entry_name draft, name; /* as they are in the folder */
+    struct inode inode;            /* the draft */
+    struct file *cached;           /* the same, unless it is in a mount */
 };
 
 /* Returns the bytes read. */
@@ -83,6 +83,21 @@ static int give_owner_and_mode(int fd, const struct stat *model)
     return io_result(chmod(io_link(fd).path, mode));
 }
 
+/* The name that a new entry gets in the directory. */
+static int prepare_name(const struct restore *restore, int fd, const char *name,
+                        struct entry_name *stored)
+{
+    struct volume *volume = restore->asked->target->volume;
+    struct hidden_directory directory;
+
+    if (!volume_shows_names(volume))
+        return snprintf(stored->text, sizeof(stored->text), "%s", name) > NAME_MAX ? -ENAMETOOLONG
+                                                                                   : 0;
+
+    int error = hidden_directory_load(&directory, volume, fd);
+    return error ? error : entry_name_prepare(&directory, volume, name, stored);
+}
+
 /* rest is the way from the new directory to the file. The copy's directory is its model. */
 static int open_or_make_directory(struct restore *restore, int parent_fd, const char *name,
                                   const char *rest)
@@ -121,13 +136,14 @@ static int open_or_make_folder(struct restore *restore)
 
     for (const char *slash; fd >= 0 && (slash = strchr(path, '/')); path = slash + 1) {
         char *name = strndup(path, (size_t)(slash - path));
+        struct entry_name stored;
         int parent_fd = fd;
 
         /* A list may name anything. */
         if (!name || !*name || strcmp(name, "..") == 0 || strcmp(name, VOLUME_META) == 0)
             fd = name ? -EINVAL : -ENOMEM;
-        else
-            fd = open_or_make_directory(restore, parent_fd, name, slash + 1);
+        else if (!(fd = prepare_name(restore, parent_fd, name, &stored)))
+            fd = open_or_make_directory(restore, parent_fd, stored.text, slash + 1);
         close(parent_fd);
         free(name);
     }
@@ -140,14 +156,19 @@ static int open_or_make_folder(struct restore *restore)
 
 static int create_draft(struct restore *restore)
 {
+    char draft[sizeof(RESTORE_DRAFT_PREFIX) + 2 * DRAFT_RANDOM_BYTES];
     uint8_t random[DRAFT_RANDOM_BYTES];
     struct stat st;
 
     if (getrandom(random, sizeof(random), 0) < 0)
         return io_error();
-    text_hex(stpcpy(restore->draft, RESTORE_DRAFT_PREFIX), random, sizeof(random));
-    restore->inode.fd =
-        openat(restore->folder->fd, restore->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    text_hex(stpcpy(draft, RESTORE_DRAFT_PREFIX), random, sizeof(random));
+
+    int error = prepare_name(restore, restore->folder->fd, draft, &restore->draft);
+    if (error)
+        return error;
+    restore->inode.fd = openat(restore->folder->fd, restore->draft.text,
+                               O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (restore->inode.fd < 0 || fstat(restore->inode.fd, &st) < 0)
         return io_error();
     restore->inode.key = inode_key_of(&st);
@@ -209,7 +230,8 @@ static int check_draft(struct restore *restore, struct file_result *outcome)
         .goal = PASS_VERIFY, .expected_algs = expected->algs, .expected = expected->digests};
     struct pass_result result;
     struct scrub_file file;
-    int error = scrub_file_find(&file, restore->target, restore->folder->fd, restore->draft, 0);
+    int error =
+        scrub_file_find(&file, restore->target, restore->folder->fd, restore->draft.text, 0);
 
     if (!error && !(error = scrub_file_attach(&file)) &&
         !(error = scrub_file_pass(&file, &scan, &result)))
@@ -228,11 +250,11 @@ static int check_draft(struct restore *restore, struct file_result *outcome)
 static int give_name(struct restore *restore, const char *name)
 {
     int fd = restore->folder->fd;
-    int error = io_result(renameat2(fd, restore->draft, fd, name, RENAME_NOREPLACE));
+    int error = io_result(renameat2(fd, restore->draft.text, fd, name, RENAME_NOREPLACE));
 
     /* NFS and mergerfs know no such flag. */
-    if (error == -EINVAL && !(error = io_result(linkat(fd, restore->draft, fd, name, 0))))
-        unlinkat(fd, restore->draft, 0);
+    if (error == -EINVAL && !(error = io_result(linkat(fd, restore->draft.text, fd, name, 0))))
+        unlinkat(fd, restore->draft.text, 0);
     if (error)
         return error;
 
@@ -244,23 +266,32 @@ static int give_name(struct restore *restore, const char *name)
 
 static int put_in_place(struct restore *restore, struct file_result *outcome)
 {
-    const char *name = basename(restore->asked->path);
+    const char *name = restore->name.text, *row_path = restore->asked->row_path;
     int error = open_or_make_folder(restore);
 
+    if (!error)
+        error = prepare_name(restore, restore->folder->fd, basename(restore->asked->path),
+                             &restore->name);
     if (!error)
         error = fill_draft(restore);
     if (restore->cached)
         file_put(restore->cached, FILE_WRITE | FILE_CREATED);
     if (!error && !(error = check_draft(restore, outcome)))
         error = give_name(restore, name);
-    if (error && restore->inode.fd >= 0 && unlinkat(restore->folder->fd, restore->draft, 0) == 0 &&
-        restore->cached)
+    if (error && restore->inode.fd >= 0 &&
+        unlinkat(restore->folder->fd, restore->draft.text, 0) == 0 && restore->cached)
         file_unlinked(restore->target->cache, restore->inode);
     if (error)
         return error;
 
     struct tracked_file *tracked = visit_track(restore->ctx, name);
     struct stat st;
+    /* A directory that is made anew has another id, and so its hidden names are others. */
+    if (tracked && row_path && strcmp(row_path, tracked->path) != 0)
+        tracker_post(tracked->tracker, (struct change){.kind = CHANGE_RENAMED,
+                                                       .path = tracked->path,
+                                                       .old_path = row_path,
+                                                       .began_ns = clock_wall_ns()});
     if (fstat(restore->inode.fd, &st) == 0)
         tracked_found(tracked, restore->inode.fd, &st);
     tracked_end(tracked, outcome);

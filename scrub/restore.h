@@ -10,6 +10,7 @@ struct restoration {
     const char *path; /* from there; missing directories are made */
     const char *name; /* within the copy, if that is a tree */
     const char *shown;
+    const char *row_path; /* NULL for a file that a list names */
     struct claim expected;
     const struct timespec *mtime; /* NULL for the copy's */
 };

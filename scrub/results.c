@@ -78,6 +78,7 @@ static void release(struct results *results, struct result_slot *slot)
     results->held_bytes -= slot_bytes(slot->path) + damage_bytes(slot);
     list_remove(&slot->link);
     free(slot->result.damage);
+    free(slot->result.backing_path);
     free(slot);
 }
 
@@ -85,8 +86,8 @@ static bool is_news(const struct plan *plan, const struct file_result *result)
 {
     if (result->skipped)
         return result->skipped != SKIP_ASKED && result->skipped != SKIP_DEFERRED;
-    return result->error || result->status != STATUS_OK || result->record_damaged ||
-           plan->task == TASK_LIST ||
+    return result->error || result->undecrypted || result->status != STATUS_OK ||
+           result->record_damaged || plan->task == TASK_LIST ||
            (result->altered && (plan->task == TASK_REPAIR || plan->task == TASK_ACCEPT));
 }
 
@@ -102,6 +103,8 @@ static void settle(struct results *results, struct result_slot *slot)
         totals->skipped += result->skipped != SKIP_DEFERRED;
     } else if (result->error) {
         totals->errors++;
+    } else if (result->undecrypted) {
+        totals->undecrypted++;
     } else {
         totals->files++;
         totals->statuses[result->status]++;
@@ -137,6 +140,7 @@ static void settle_alike(struct results *results, struct result_slot *slot,
                          const struct file_result *model)
 {
     slot->result = *model;
+    slot->result.backing_path = model->backing_path ? strdup(model->backing_path) : NULL;
     slot->result.observation.finding.remedy_is_logged = true;
     /* A scrub counts a file once, whatever names it has. */
     if (results->plan->task == TASK_SCRUB)
@@ -161,7 +165,7 @@ static void answer_group(struct results *results, struct hardlink_group *group,
     }
     group->answered = true;
     group->result = *result;
-    if (!group->unseen || result->damage || result->skipped)
+    if (!group->unseen || result->damage || result->backing_path || result->skipped)
         drop_group(results, group);
 }
 

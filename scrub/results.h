@@ -43,7 +43,7 @@ void results_destroy(struct results *results);
 /* Waits while too many results are held up behind a slow one. Failure is logged and counted. */
 struct result_slot *results_reserve(struct results *results, const char *path);
 
-/* Takes the slot, its tracked file, and its result's damage. */
+/* Takes the slot, its tracked file, and its result's damage and backing path. */
 void results_submit(struct results *results, struct result_slot *slot);
 
 /* Returns true, and takes the slot, if another link of the file gives the answer. */

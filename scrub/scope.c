@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "catalog/cursor.h"
 #include "scrub/resolve.h"
+#include "scrub/stored_path.h"
 
 static bool ends_in_slash(const char *text)
 {
@@ -30,9 +31,9 @@ int scope_open_directory(struct scope *scope, int fd, const char *shown)
     return (scope->folder = folder_new(fd)) ? name_directory(scope, shown) : -ENOMEM;
 }
 
-static int resolve(const char *path, struct resolved_path *resolved)
+static int resolve(const char *path, struct unlocker *unlocker, struct resolved_path *resolved)
 {
-    struct resolver resolver = {.base_fd = AT_FDCWD};
+    struct resolver resolver = {AT_FDCWD, .unlocker = unlocker};
     int error = resolve_path(&resolver, path, true, resolved);
 
     resolver_clear(&resolver);
@@ -40,7 +41,7 @@ static int resolve(const char *path, struct resolved_path *resolved)
 }
 
 /* Cuts names off the end until what is left is a directory. */
-static int open_gone(struct scope *scope, const char *operand)
+static int open_gone(struct scope *scope, const char *operand, struct unlocker *unlocker)
 {
     struct resolved_path resolved = {0};
     char *path = scope->shown = strdup(operand);
@@ -57,7 +58,7 @@ static int open_gone(struct scope *scope, const char *operand)
             cut--;
 
         char *above = text_format("%.*s.", (int)cut, path);
-        error = above ? resolve(above, &resolved) : -ENOMEM;
+        error = above ? resolve(above, unlocker, &resolved) : -ENOMEM;
         free(above);
     }
     scope->folder = resolved.folder;
@@ -69,14 +70,14 @@ static int open_gone(struct scope *scope, const char *operand)
     return 0;
 }
 
-int scope_open(struct scope *scope, const char *operand)
+int scope_open(struct scope *scope, const char *operand, struct unlocker *unlocker)
 {
     struct resolved_path resolved = {0};
-    int error = resolve(operand, &resolved);
+    int error = resolve(operand, unlocker, &resolved);
 
     *scope = (struct scope){.folder = resolved.folder, .exists = !error};
     if (error)
-        return error == -ENOENT || error == -ENOTDIR ? open_gone(scope, operand) : error;
+        return error == -ENOENT || error == -ENOTDIR ? open_gone(scope, operand, unlocker) : error;
     if (!*resolved.name)
         return name_directory(scope, operand);
     scope->shown = strdup(operand);
@@ -84,17 +85,28 @@ int scope_open(struct scope *scope, const char *operand)
     return scope->shown && scope->below ? 0 : -ENOMEM;
 }
 
-int scope_place(struct scope *scope, const struct backing *backing)
+int scope_place(struct scope *scope, const struct backing *backing, struct catalog *catalog)
 {
+    struct path_encrypter encrypter = {backing, .catalog = catalog};
+
     errno = ENAMETOOLONG;
 
     char *folder = backing_path_of(backing, scope->folder->fd);
     if (!folder)
         return io_error();
     scope->backing = backing;
-    scope->path = text_format("%s%s%s", folder, *folder && *scope->below ? "/" : "", scope->below);
+    scope->folder_bytes = strlen(folder);
+
+    /* What was found in a backing directory has its stored name already. */
+    int error = scope->exists && !backing_is_mounted(backing)
+                    ? -ENOENT
+                    : stored_path_join(&encrypter, folder, scope->below, &scope->path);
+    if (error == -ENOENT)
+        scope->path =
+            text_format("%s%s%s", folder, *folder && *scope->below ? "/" : "", scope->below);
+    path_encrypter_clear(&encrypter);
     free(folder);
-    return scope->path ? 0 : -ENOMEM;
+    return scope->path ? 0 : error == -ENOENT ? -ENOMEM : error;
 }
 
 void scope_close(struct scope *scope)
@@ -114,48 +126,64 @@ const char *scope_relative(const struct scope *scope, const char *path)
 
 const char *scope_from_folder(const struct scope *scope, const char *path)
 {
-    return *scope->below ? path + strlen(scope->path) - strlen(scope->below)
-                         : scope_relative(scope, path);
+    path += scope->folder_bytes;
+    return path + (*path == '/');
 }
 
-/* name is a way to the scope. Returns how much of it leads to the root, or -1 if none does. */
-static int root_bytes_of(const struct scope *scope, const char *name)
+/* name is a way to the scope, whose own path is given. Returns how much leads to the root, or -1.
+ */
+static int root_bytes_of(const char *name, const char *own)
 {
-    size_t end = strlen(name) - ends_in_slash(name), length = strlen(scope->path);
+    size_t end = strlen(name) - ends_in_slash(name), length = strlen(own);
 
-    if (end < length || strncmp(name + end - length, scope->path, length) != 0)
+    if (end < length || strncmp(name + end - length, own, length) != 0)
         return -1;
     return end == length || name[end - length - 1] == '/' ? (int)(end - length) : -1;
 }
 
-/* A file's earlier name may lie outside the scope. */
+/* A file's earlier name may lie outside the scope. path is decrypted. */
 static char *show_from_root(const struct scope *scope, const char *path)
 {
+    char *own = backing_show(scope->backing, scope->path, scope->path);
     char *absolute = text_format("%s/%s", io_path(scope->folder->fd).text, scope->below);
-    const char *name = root_bytes_of(scope, scope->shown) >= 0 ? scope->shown : absolute;
-    int length = name ? root_bytes_of(scope, name) : -1;
+    const char *name = own && root_bytes_of(scope->shown, own) >= 0 ? scope->shown : absolute;
+    int length = own && name ? root_bytes_of(name, own) : -1;
     char *shown = length < 0 ? text_format("%s/%s", scope->backing->location.volume->path, path)
                              : text_format("%.*s%s", length, name, path);
 
     free(absolute);
+    free(own);
     return shown;
 }
 
 char *scope_show(const struct scope *scope, const char *path)
 {
-    if (!path_in_scope(path, scope->path))
-        return show_from_root(scope, path);
+    bool inside = path_in_scope(path, scope->path);
+    char *tail = backing_show(scope->backing, path, inside ? scope_relative(scope, path) : path);
+    char *shown = !tail ? NULL
+                  : inside
+                      ? text_format("%s%s%s", scope->shown, *scope->below && *tail ? "/" : "", tail)
+                      : show_from_root(scope, tail);
 
-    const char *relative = scope_relative(scope, path);
-    return text_format("%s%s%s", scope->shown, *scope->below && *relative ? "/" : "", relative);
+    free(tail);
+    return shown;
+}
+
+char *scope_backing_path(const struct scope *scope, const char *path)
+{
+    const struct volume *volume = scope->backing->location.volume;
+
+    return volume->hides_names ? text_format("%s/%s", volume->path, path) : NULL;
 }
 
 bool scope_excludes(const struct scope *scope, const struct filter *filter, const char *path)
 {
     char *shown = filter->count ? scope_show(scope, path) : NULL;
-    size_t tail_bytes = strlen(*scope->below ? basename(path) : scope_relative(scope, path));
-    bool excluded = shown && tail_bytes <= strlen(shown) &&
-                    filter_excludes(filter, (struct tree_path){shown, strlen(shown) - tail_bytes});
+    bool excluded =
+        shown &&
+        filter_excludes(filter, (struct tree_path){
+                                    shown, *scope->below ? (size_t)(basename(shown) - shown)
+                                                         : strnlen(shown, strlen(scope->shown))});
 
     free(shown);
     return excluded;

@@ -3,6 +3,7 @@
 #define SUMFS_SCRUB_SCOPE_H
 
 #include "scrub/backing.h"
+#include "scrub/unlocker.h"
 
 struct scope {
     char *shown;           /* the operand; a directory's ends in a slash, or is empty */
@@ -12,7 +13,8 @@ struct scope {
 
     /* Set by scope_place. */
     const struct backing *backing;
-    char *path; /* from the root */
+    char *path;          /* from the root, as the catalogue has it */
+    size_t folder_bytes; /* so much of that leads to the folder */
 
     /* The last answer of scope_may_list. */
     char *judged;
@@ -20,15 +22,15 @@ struct scope {
 };
 
 /* These log nothing. scope_close follows either of the first two, whatever it returns. */
-int scope_open(struct scope *scope, const char *operand);
+int scope_open(struct scope *scope, const char *operand, struct unlocker *unlocker);
 int scope_open_directory(struct scope *scope, int fd, const char *shown);
-int scope_place(struct scope *scope, const struct backing *backing);
+int scope_place(struct scope *scope, const struct backing *backing, struct catalog *catalog);
 void scope_close(struct scope *scope);
 
 /* Whether the catalogue has a file in the scope that the caller may learn of. */
 bool scope_has_rows(struct scope *scope, struct catalog *catalog);
 
-/* A path in the scope, from the scope's folder on. */
+/* The tail of a catalogued path in the scope, from the scope's folder on. */
 const char *scope_from_folder(const struct scope *scope, const char *path);
 
 /* The same from the scope itself on, which is empty for its own path. */
@@ -36,6 +38,9 @@ const char *scope_relative(const struct scope *scope, const char *path);
 
 /* Any path of the catalogue as the user would name it, for the caller to free. */
 char *scope_show(const struct scope *scope, const char *path);
+
+/* Its backing path too, if names are hidden, and otherwise NULL. */
+char *scope_backing_path(const struct scope *scope, const char *path);
 
 bool scope_excludes(const struct scope *scope, const struct filter *filter, const char *path);
 

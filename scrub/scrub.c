@@ -92,18 +92,22 @@ static void visit_sole_operand(struct scrub_ctx *ctx, const char *path)
 }
 
 /* To accept one of those is to accept the loss of the files that were there. */
-static bool is_directory_or_gone(const char *path)
+static bool is_directory_or_gone(struct scrub_ctx *ctx, const char *path)
 {
-    struct stat st;
+    struct resolved_path resolved = {0};
+    int error = resolve_path(&ctx->resolver, path, true, &resolved);
 
-    return stat(path, &st) < 0 ? errno == ENOENT || errno == ENOTDIR : S_ISDIR(st.st_mode);
+    folder_drop(resolved.folder);
+    return error ? error == -ENOENT || error == -ENOTDIR : S_ISDIR(resolved.mode);
 }
 
 /* Its names are relative to that. Otherwise they are as they were given. */
-static bool lists_one_directory(const struct plan *plan)
+static bool lists_one_directory(struct scrub_ctx *ctx)
 {
+    const struct plan *plan = ctx->plan;
+
     return plan->task == TASK_LIST && plan->path_count == 1 &&
-           (plan->files_from || is_directory_or_gone(plan->paths[0]));
+           (plan->files_from || is_directory_or_gone(ctx, plan->paths[0]));
 }
 
 static void visit_all(struct scrub_ctx *ctx)
@@ -120,12 +124,12 @@ static void visit_all(struct scrub_ctx *ctx)
         dupes_run(ctx);
     } else if (plan->task == TASK_SCRUB) {
         patrol_run(ctx, plan->paths[0]);
-    } else if (plan->path_count && (plan->list || lists_one_directory(plan) || plan->copy ||
+    } else if (plan->path_count && (plan->list || lists_one_directory(ctx) || plan->copy ||
                                     plan->task == TASK_FORGET)) {
         visit_sole_operand(ctx, plan->paths[0]);
     } else {
         for (size_t i = 0; i < plan->path_count; i++)
-            if (plan->task == TASK_ACCEPT && is_directory_or_gone(plan->paths[i]))
+            if (plan->task == TASK_ACCEPT && is_directory_or_gone(ctx, plan->paths[i]))
                 missing_accept(ctx, plan->paths[i]);
             else
                 visit_operand(ctx, plan->paths[i]);
@@ -162,6 +166,16 @@ static void tidy_up(struct scrub_ctx *ctx)
     }
 }
 
+static const struct volume *unlock_names(struct unlocker *unlocker, int root_fd)
+{
+    struct scrub_ctx *ctx = CONTAINER_OF(unlocker, struct scrub_ctx, unlocker);
+    struct scrub_target *target =
+        scrub_targets_find(&ctx->targets, root_fd, scrub_target_flags(ctx->plan));
+
+    scrub_target_drop(target);
+    return target ? target->volume : NULL;
+}
+
 struct scrub_ctx *scrub_new(const struct plan *plan)
 {
     struct scrub_ctx *ctx = malloc(sizeof(*ctx));
@@ -178,7 +192,8 @@ struct scrub_ctx *scrub_new(const struct plan *plan)
                     .algs = records ? plan->algs : 0,
                     .passphrase = plan->passphrase,
                     .cross_mounts = plan->cross_mounts},
-        .resolver.base_fd = AT_FDCWD,
+        .unlocker = {unlock_names, plan->cross_mounts},
+        .resolver = {AT_FDCWD, .unlocker = plan->passphrase.no_key ? NULL : &ctx->unlocker},
     };
     budget_init(&ctx->budget);
     subtree_init(ctx);

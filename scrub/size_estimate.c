@@ -26,11 +26,11 @@ static void count(struct size_estimate *estimate, int at_fd, const char *name, i
         estimate->bytes += stx.stx_size;
 }
 
-static void count_file(struct walker *walker, void *state, struct folder *folder,
+static void count_file(struct walker *walker, void *state, struct folder *folder, const char *name,
                        struct tree_path path)
 {
-    (void)walker;
-    count(state, folder->fd, basename(path.text), AT_SYMLINK_NOFOLLOW);
+    (void)walker, (void)path;
+    count(state, folder->fd, name, AT_SYMLINK_NOFOLLOW);
 }
 
 static void count_path(struct size_estimate *estimate, const char *path)

@@ -165,9 +165,11 @@ static void undo_if_contested(struct spellings *spellings, struct absent_name *a
     }
 }
 
-int64_t spellings_match(struct spellings *spellings, int base_fd)
+int64_t spellings_match(struct spellings *spellings, const struct resolver *resolver)
 {
-    struct matcher matcher = {.search = {.resolver.base_fd = base_fd, .list = spellings->list}};
+    struct matcher matcher = {
+        .search = {.resolver = {resolver->base_fd, .unlocker = resolver->unlocker},
+                   .list = spellings->list}};
     int64_t count = 0;
     int error = 0;
 

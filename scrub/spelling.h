@@ -9,6 +9,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "manifest/index.h"
+#include "scrub/resolve.h"
 
 struct absent_name {
     struct list link;
@@ -39,7 +40,7 @@ bool spelling_may_vary(const char *name);
 struct absent_name *spellings_add(struct spellings *spellings, const char *name, int error);
 
 /* Once, after every absent name was added. Returns the number that it matched, or -ENOMEM. */
-int64_t spellings_match(struct spellings *spellings, int base_fd);
+int64_t spellings_match(struct spellings *spellings, const struct resolver *resolver);
 
 struct absent_name *spellings_find(const struct spellings *spellings, const char *name);
 

@@ -13,14 +13,14 @@
 #include "scrub/walk_tracking.h"
 #include "store/crypto/keyfile.h"
 
-static void walk_file(struct walker *walker, void *state, struct folder *folder,
+static void walk_file(struct walker *walker, void *state, struct folder *folder, const char *name,
                       struct tree_path path)
 {
     struct scrub_ctx *ctx = CONTAINER_OF(walker, struct scrub_ctx, walker);
     struct candidate candidate = {
         .target = state,
         .folder = folder,
-        .name = basename(path.text),
+        .name = name,
         .path = path,
         .expectation = spellings_expect(&ctx->spellings, tree_path_relative(path)),
     };
@@ -29,6 +29,18 @@ static void walk_file(struct walker *walker, void *state, struct folder *folder,
         return;
     candidate.tracked = walk_tracking_meet(ctx, candidate.target, path.text);
     scrub_submit(ctx, &candidate);
+}
+
+static const struct volume *volume_of(void *state)
+{
+    return ((const struct scrub_target *)state)->volume;
+}
+
+static void walk_undecrypted(struct walker *walker, void *state, const char *path)
+{
+    if (((const struct scrub_target *)state)->hides_names)
+        scrub_worker_report(&CONTAINER_OF(walker, struct scrub_ctx, walker)->worker, path,
+                            (struct file_result){.undecrypted = true});
 }
 
 static void walk_fail(struct walker *walker, const char *path, int error)
@@ -104,6 +116,8 @@ void subtree_init(struct scrub_ctx *ctx)
                                   .memory_bytes = WALK_SORTING_BYTES,
                                   .cross_mounts = ctx->plan->cross_mounts,
                                   .file = walk_file,
+                                  .volume_of = volume_of,
+                                  .undecrypted = walk_undecrypted,
                                   .fail = walk_fail,
                                   .skip = walk_skip,
                                   .enter = walk_enter,

@@ -11,11 +11,14 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/util.h"
+#include "scrub/backing.h"
 #include "scrub/boundary.h"
 #include "scrub/gc.h"
 
 /* Beyond this many, targets that are not in use are closed. */
 #define KEPT_TARGETS 8
+
+#define BACKING_PATH_ATTRIBUTE "user.sumfs.backing_path"
 
 /* Hides the passphrase file from volume_open, which would refuse a plain volume for it. */
 struct lenient_source {
@@ -89,6 +92,14 @@ static void ask_for_parity_work(int mount_fd, const struct control_status *statu
         work->gpu_parity_bytes = parity.gpu_bytes;
 }
 
+static void drop_backing(struct scrub_target *target)
+{
+    if (target->backing)
+        backing_close(target->backing);
+    free(target->backing);
+    target->backing = NULL;
+}
+
 static void close_target(struct scrub_targets *targets, struct scrub_target *target)
 {
     struct control_status status;
@@ -105,6 +116,7 @@ static void close_target(struct scrub_targets *targets, struct scrub_target *tar
         }
     }
     targets->failures += error < 0;
+    drop_backing(target);
     io_close(target->mount_fd);
     free(target->backing_path);
     list_remove(&target->link);
@@ -119,7 +131,7 @@ static void close_idle_targets(struct scrub_targets *targets)
         struct scrub_target *target = CONTAINER_OF(link, struct scrub_target, link);
 
         earlier = link->prev;
-        if (!target->holds && !target->walked && ++idle > KEPT_TARGETS)
+        if (!target->holds && !target->walked && !target->hides_names && ++idle > KEPT_TARGETS)
             close_target(targets, target);
     }
 }
@@ -169,6 +181,7 @@ static int open_local(struct scrub_targets *targets, struct scrub_target *target
         error = open_volume(targets, target, fd, flags);
     if (!error)
         error = need_batcher(targets, volume_key(target->volume) != NULL, &target->batcher);
+    target->hides_names = target->volume && target->volume->hides_names;
     if (error || targets->passphrase.no_key)
         return error;
 
@@ -193,6 +206,10 @@ static int open_mount(struct scrub_target *target, const struct control_status *
         log_errno(-ENOMEM, "%s", status->backing);
         return -ENOMEM;
     }
+    target->hides_names = fgetxattr(target->mount_fd, BACKING_PATH_ATTRIBUTE, NULL, 0) > 0;
+    if (target->hides_names && (target->backing = malloc(sizeof(*target->backing))) &&
+        backing_open_mount(target->backing, target->mount_fd, target->backing_path) < 0)
+        drop_backing(target);
     target->before = status->batcher;
     ask_for_parity_work(target->mount_fd, status, &target->before);
     if (!target->algs)
@@ -392,6 +409,27 @@ struct scrub_target *scrub_targets_find(struct scrub_targets *targets, int fd, u
     if (!find_mount_target(targets, directory, flags, &target))
         target = unmounted_target(targets, directory, flags);
     return target && !target->failed ? scrub_target_hold(target) : NULL;
+}
+
+const struct volume *scrub_target_names(const struct scrub_target *target)
+{
+    const struct volume *volume =
+        target->backing ? target->backing->location.volume : target->volume;
+
+    return volume_shows_names(volume) ? volume : NULL;
+}
+
+char *scrub_target_backing_path(const struct scrub_target *target, int fd)
+{
+    struct io_path path = {""};
+
+    if (!target->hides_names)
+        return NULL;
+    if (target->kind != TARGET_MOUNT)
+        return strdup(io_path(fd).text);
+    return getxattr(io_link(fd).path, BACKING_PATH_ATTRIBUTE, path.text, sizeof(path.text) - 1) > 0
+               ? strdup(path.text)
+               : NULL;
 }
 
 void scrub_targets_close(struct scrub_targets *targets)

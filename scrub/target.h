@@ -25,8 +25,9 @@ struct scrub_target {
     atomic_uint holds;
     bool failed; /* it could not be opened, and that was logged */
     bool writer;
-    bool walked;   /* from its root, with nothing left out */
-    unsigned algs; /* what a scan computes */
+    bool hides_names; /* it is then kept open, for the key to them */
+    bool walked;      /* from its root, with nothing left out */
+    unsigned algs;    /* what a scan computes */
 
     struct volume *volume;   /* only for TARGET_VOLUME */
     struct batcher *batcher; /* one of the targets', unless it is a mount */
@@ -36,6 +37,7 @@ struct scrub_target {
 
     int mount_fd;
     char *backing_path;
+    struct backing *backing;      /* if it hides names, and the caller may have their key */
     struct batcher_status before; /* the daemon's, when it was found */
 };
 
@@ -70,6 +72,12 @@ struct scrub_target *scrub_targets_find(struct scrub_targets *targets, int fd, u
 
 /* Stores what is pending and closes everything. No file may be in use. */
 void scrub_targets_close(struct scrub_targets *targets);
+
+/* The volume that has the key to the target's hidden names, or NULL. */
+const struct volume *scrub_target_names(const struct scrub_target *target);
+
+/* If a file there has a hidden name, its backing path, for the caller to free. */
+char *scrub_target_backing_path(const struct scrub_target *target, int fd);
 
 static inline struct scrub_target *scrub_target_hold(struct scrub_target *target)
 {

@@ -50,6 +50,7 @@ static int open_catalog(struct tracker *tracker)
 
     tracker->lookup = backing_lookup(&tracker->backing, tracker->plan->cross_mounts);
     tracker->writers_lookup = tracker->lookup;
+    tracker->encrypter.backing = &tracker->backing;
     catalog_open(catalog, &tracker->backing.location,
                  scrubs   ? CATALOG_CHECK
                  : writes ? CATALOG_CREATE
@@ -66,6 +67,7 @@ static void free_tracker(struct tracker *tracker)
     catalog_close(&tracker->catalog);
     lookup_clear(&tracker->lookup);
     lookup_clear(&tracker->writers_lookup);
+    path_encrypter_clear(&tracker->encrypter);
     backing_close(&tracker->backing);
     scrub_target_drop(tracker->target);
     free(tracker);

@@ -8,6 +8,7 @@
 #include "catalog/writer.h"
 #include "scrub/backing.h"
 #include "scrub/plan.h"
+#include "scrub/stored_path.h"
 #include "scrub/target.h"
 
 struct tracker {
@@ -18,6 +19,7 @@ struct tracker {
     struct catalog_writer *writer; /* NULL for a task that stores nothing */
     struct lookup lookup;
     struct lookup writers_lookup;
+    struct path_encrypter encrypter;
     int64_t began_ns;
 };
 

@@ -87,7 +87,12 @@ struct tracked_file *visit_track(struct scrub_ctx *ctx, const char *name)
         !(last->catalog_path = backing_path_of(&ctx->tracker->backing, last->folder->fd)))
         return NULL;
 
-    char *path = text_format("%s%s%s", last->catalog_path, *last->catalog_path ? "/" : "", name);
+    char *path;
+    if (backing_is_mounted(&ctx->tracker->backing))
+        stored_path_join(&ctx->tracker->encrypter, last->catalog_path, name, &path);
+    else
+        path = text_format("%s%s%s", last->catalog_path, *last->catalog_path ? "/" : "", name);
+
     struct tracked_file *tracked = path ? tracker_follow_path(ctx->tracker, path) : NULL;
     free(path);
     return tracked;
@@ -97,7 +102,7 @@ struct tracker *visit_open_scope(struct scrub_ctx *ctx, struct scope *scope, con
 {
     /* With a name in it, a directory is never made a root. */
     struct resolved_path resolved = {.name = "."};
-    int error = scope_open(scope, operand);
+    int error = scope_open(scope, operand, ctx->resolver.unlocker);
 
     resolved.folder = scope->folder;
     if (!error && !scope->exists && !scrub_is_in_volume(scope->folder->fd, ctx->plan->cross_mounts))
@@ -111,7 +116,7 @@ struct tracker *visit_open_scope(struct scrub_ctx *ctx, struct scope *scope, con
         return NULL;
     }
     if (!error && ctx->tracker)
-        error = scope_place(scope, &ctx->tracker->backing);
+        error = scope_place(scope, &ctx->tracker->backing, &ctx->tracker->catalog);
     else if (!error && ctx->plan->task == TASK_ACCEPT)
         error = scope->exists ? -EISDIR : -ENOENT;
     if (!error && ctx->tracker && !scope->exists && !scope_has_rows(scope, &ctx->tracker->catalog))

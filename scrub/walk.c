@@ -9,6 +9,8 @@
 #include "base/io.h"
 #include "base/util.h"
 #include "scrub/interrupt.h"
+#include "store/hidden/entry_names.h"
+#include "store/hidden/stored_text.h"
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 /* Folders further above the current one are closed, and found again on the way back. */
@@ -27,7 +29,12 @@ struct level {
     size_t path_bytes;
     bool listed; /* to its end */
 
-    /* The part of the listing in hand. A folder's name ends in a slash, so it sorts as a path. */
+    struct hidden_directory hidden; /* its volume is NULL unless that hides names */
+
+    /*
+     * The part of the listing in hand. A folder's name ends in a slash, so it sorts as a path.
+     * Where names are hidden, each is followed by the stored one.
+     */
     struct buffer names;
     uint32_t *order;
     size_t count, next;
@@ -130,12 +137,46 @@ static void forget_names(struct walk *walk, struct level *level)
     level->count = level->next = 0;
 }
 
+static void tell_if_undecrypted(struct walk *walk, const struct level *level, const char *name)
+{
+    struct walker *walker = walk->walker;
+
+    if (!walker->undecrypted || !entry_name_is_alarming(name))
+        return;
+    if (append(&walk->path, name, strlen(name)) == 0 &&
+        !filter_excludes_last(walker->filter,
+                              (struct tree_path){walk->path.bytes, walk->base_bytes}))
+        walker->undecrypted(walker, level->state, walk->path.bytes);
+    cut_path(walk, level->path_bytes);
+}
+
+/* Sets *shown, perhaps to room, or to NULL for an entry that is no file. */
+static int show_name(const struct level *level, const char *name, struct entry_name *room,
+                     const char **shown)
+{
+    const struct volume *volume = level->hidden.volume;
+    int kind = volume_shows_names(volume) ? entry_name_show(&level->hidden, name, room)
+               : volume && stored_text_is_sidecar(name) ? ENTRY_SIDECAR
+                                                        : ENTRY_DECRYPTED;
+
+    *shown = kind < 0 || kind == ENTRY_SIDECAR ? NULL
+             : volume_shows_names(volume)      ? room->text
+                                               : name;
+    return kind < 0 ? kind : 0;
+}
+
+static bool is_passed_over(const char *name, unsigned type)
+{
+    return type == DT_DIR &&
+           (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || strcmp(name, VOLUME_META) == 0);
+}
+
 static int add_name(struct walk *walk, struct level *level, const struct dirent64 *entry)
 {
-    const char *name = entry->d_name;
-    size_t length = strlen(name);
+    const char *name = entry->d_name, *shown = NULL;
     unsigned type = entry->d_type;
-    char text[NAME_MAX * 4 + 2];
+    char text[2 * (NAME_MAX * 4 + 2)];
+    struct entry_name room;
     struct statx stx;
 
     /* One that cannot be examined is passed on as a file, and fails with its own name. */
@@ -145,14 +186,19 @@ static int add_name(struct walk *walk, struct level *level, const struct dirent6
                   AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC, STATX_TYPE, &stx) == 0
                 ? IFTODT(stx.stx_mode)
                 : DT_REG;
-    if (type != DT_REG && (type != DT_DIR || strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
-                           strcmp(name, VOLUME_META) == 0))
-        return 0;
-    if (length + 2 > sizeof(text))
-        return -ENAMETOOLONG;
-    length = (size_t)(stpcpy(stpcpy(text, name), type == DT_DIR ? "/" : "") - text) + 1;
 
-    int error = append(&level->names, text, length);
+    int error = is_passed_over(name, type) ? 0 : show_name(level, name, &room, &shown);
+    if (!shown)
+        return error;
+    tell_if_undecrypted(walk, level, shown);
+    if ((type != DT_REG && type != DT_DIR) || is_passed_over(shown, type))
+        return 0;
+    if (strlen(name) + 2 > sizeof(text) / 2)
+        return -ENAMETOOLONG;
+
+    char *end = stpcpy(stpcpy(text, shown), type == DT_DIR ? "/" : "") + 1;
+    size_t length = (size_t)((level->hidden.volume ? stpcpy(end, name) + 1 : end) - text);
+    error = append(&level->names, text, length);
     if (!error) {
         level->count++;
         walk->held_bytes += length + sizeof(*level->order);
@@ -169,8 +215,11 @@ static int sort_names(struct level *level)
 {
     if (!(level->order = reallocarray(NULL, level->count + 1, sizeof(*level->order))))
         return -ENOMEM;
-    for (size_t i = 0, at = 0; i < level->count; at += strlen(level->names.bytes + at) + 1)
-        level->order[i++] = (uint32_t)at;
+    for (size_t i = 0, at = 0; i < level->count; i++) {
+        level->order[i] = (uint32_t)at;
+        for (int names = level->hidden.volume ? 2 : 1; names; names--)
+            at += strlen(level->names.bytes + at) + 1;
+    }
     qsort_r(level->order, level->count, sizeof(*level->order), compare_names, level->names.bytes);
     return 0;
 }
@@ -205,14 +254,23 @@ static void list_more(struct walk *walk, struct level *level)
         fail(walk, error);
 }
 
+static int load_hidden(const struct walk *walk, struct level *level, int fd)
+{
+    const struct volume *volume =
+        walk->walker->volume_of ? walk->walker->volume_of(level->state) : NULL;
+
+    level->hidden.volume = volume && volume->hides_names ? volume : NULL;
+    return volume_shows_names(volume) ? hidden_directory_load(&level->hidden, volume, fd) : 0;
+}
+
 /* Takes fd. */
 static int push(struct walk *walk, int fd, void *state)
 {
     struct level level = {.state = state, .path_bytes = walk->path.length};
     struct stat st;
-    int error = fstat(fd, &st) < 0 ? io_error() : append(&walk->levels, &level, sizeof(level));
+    int error = fstat(fd, &st) < 0 ? io_error() : load_hidden(walk, &level, fd);
 
-    if (error) {
+    if (error || (error = append(&walk->levels, &level, sizeof(level)))) {
         close(fd);
         return error;
     }
@@ -289,6 +347,14 @@ static int descend(struct walk *walk, const struct level *parent, const char *na
     return error;
 }
 
+/* The stored name of the entry that is being visited, or NULL if that is the one shown. */
+static const char *hidden_name(const struct level *level)
+{
+    if (!level->hidden.volume || !level->next)
+        return NULL;
+    return strchr(level->names.bytes + level->order[level->next - 1], '\0') + 1;
+}
+
 static void visit_next(struct walk *walk, struct level *level)
 {
     const char *name = level->names.bytes + level->order[level->next++];
@@ -298,10 +364,12 @@ static void visit_next(struct walk *walk, struct level *level)
 
     if (!error && filter_excludes_last(walk->walker->filter, path))
         return;
+    const char *stored = hidden_name(level) ? hidden_name(level) : path.text + level->path_bytes;
+
     if (!error && name[length])
-        error = descend(walk, level, path.text + level->path_bytes);
+        error = descend(walk, level, stored);
     else if (!error)
-        walk->walker->file(walk->walker, level->state, level->folder, path);
+        walk->walker->file(walk->walker, level->state, level->folder, stored, path);
     if (error)
         fail(walk, error);
 }
@@ -313,11 +381,14 @@ static int open_by_names(struct walk *walk, size_t index)
 
     for (size_t i = 0; i < index && fd >= 0; i++) {
         char *slash = walk->path.bytes + level_at(walk, i + 1)->path_bytes - 1;
+        const struct level *level = level_at(walk, i);
         int parent_fd = fd;
 
         *slash = '\0';
         fd = io_result(
-            openat(parent_fd, walk->path.bytes + level_at(walk, i)->path_bytes, FOLDER_FLAGS));
+            openat(parent_fd,
+                   hidden_name(level) ? hidden_name(level) : walk->path.bytes + level->path_bytes,
+                   FOLDER_FLAGS));
         *slash = '/';
         close(parent_fd);
     }

@@ -13,6 +13,7 @@
 #include "scrub/boundary.h"
 #include "scrub/filter.h"
 #include "scrub/skip.h"
+#include "store/volume.h"
 
 #define WALK_SORTING_BYTES ((size_t)32 << 20)
 
@@ -35,7 +36,14 @@ struct walker {
     size_t memory_bytes;
     bool cross_mounts;
 
-    void (*file)(struct walker *walker, void *state, struct folder *folder, struct tree_path path);
+    /* name is the file's in the folder. Where names are hidden, the path has them decrypted. */
+    void (*file)(struct walker *walker, void *state, struct folder *folder, const char *name,
+                 struct tree_path path);
+
+    /* Optional: the unmounted volume that a folder with this state is in, or NULL. */
+    const struct volume *(*volume_of)(void *state);
+    /* Optional: an entry of any kind that has UNDECRYPTED_PREFIX. It is walked too. */
+    void (*undecrypted)(struct walker *walker, void *state, const char *path);
 
     /* Optional: a directory that could not be listed, and one that was not entered. */
     void (*fail)(struct walker *walker, const char *path, int error);

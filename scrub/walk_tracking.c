@@ -47,7 +47,7 @@ void walk_tracking_begin(struct scrub_ctx *ctx, int fd, const char *top)
     struct walk_tracking *tracking = tracker ? calloc(1, sizeof(*tracking)) : NULL;
 
     if (tracking && (scope_open_directory(&tracking->scope, fd, top) ||
-                     scope_place(&tracking->scope, &tracker->backing))) {
+                     scope_place(&tracking->scope, &tracker->backing, NULL))) {
         free_tracking(tracking);
         tracking = NULL;
     }

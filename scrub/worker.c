@@ -86,6 +86,10 @@ static void conclude(struct job *job, int error)
     if (job->order.kind)
         patrol_file_end(&job->order, &slot->tracked->row, slot->size_bytes, slot->bytes_read,
                         &slot->result);
+    if (status_is_damage(slot->result.status) || slot->result.status == STATUS_HEALED)
+        slot->result.backing_path =
+            job->file.inode.fd < 0 ? NULL
+                                   : scrub_target_backing_path(job->target, job->file.inode.fd);
     release(job);
     results_submit(results, slot);
 }
@@ -415,6 +419,8 @@ void scrub_worker_report(struct scrub_worker *worker, const char *path, struct f
     if (slot) {
         slot->result = result;
         results_submit(&worker->results, slot);
+    } else {
+        free(result.backing_path);
     }
 }
 

@@ -15,10 +15,8 @@
 
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
-/* Stands for the owner of .sumfs, who can then mount a volume that root has mounted before. */
-#define VOLUME_OWNER ((uid_t)-1)
-
-static const char *const suffixes[] = {[OBJECT_TABLE] = ".table", [OBJECT_PARITY] = ".parity"};
+static const char *const suffixes[] = {
+    [OBJECT_TABLE] = ".table", [OBJECT_PARITY] = ".parity", [OBJECT_NAME] = ".name"};
 
 static int give_away(int directory_fd, int fd, uid_t uid)
 {
@@ -28,7 +26,7 @@ static int give_away(int directory_fd, int fd, uid_t uid)
         return 0;
     if (fstat(directory_fd, &st) < 0)
         return io_error();
-    return io_result(fchown(fd, uid == VOLUME_OWNER ? st.st_uid : uid, st.st_gid));
+    return io_result(fchown(fd, uid == META_VOLUME_OWNER ? st.st_uid : uid, st.st_gid));
 }
 
 static int open_in(int meta_fd, const char *name, int flags, uid_t uid)
@@ -78,7 +76,7 @@ static int set_up_folder(int parent_fd, int fd)
     if (each_name(fd, refuse_any, NULL) != 0)
         return 0;
 
-    int error = fchmod(fd, 0700) < 0 ? io_error() : give_away(parent_fd, fd, VOLUME_OWNER);
+    int error = fchmod(fd, 0700) < 0 ? io_error() : give_away(parent_fd, fd, META_VOLUME_OWNER);
     return error ? error : 1;
 }
 
@@ -98,7 +96,7 @@ int meta_dir_open(const struct volume *volume)
 
 static int write_gitignore(int meta_fd)
 {
-    int fd = open_in(meta_fd, META_IGNORE_NAME, O_WRONLY | O_CREAT | O_EXCL, VOLUME_OWNER);
+    int fd = open_in(meta_fd, META_IGNORE_NAME, O_WRONLY | O_CREAT | O_EXCL, META_VOLUME_OWNER);
     int error = fd < 0 ? fd : io_write_at(fd, "*\n", 2, 0, NULL);
 
     io_close(fd);
@@ -124,12 +122,13 @@ int meta_dir_make(const struct volume *volume)
 int meta_dir_open_lock(const struct volume *volume)
 {
     bool writer = volume_is_writable(volume);
-    int fd = writer ? open_in(volume->meta_fd, LOCK_NAME, O_RDWR | O_CREAT | O_EXCL, VOLUME_OWNER)
-                    : -EEXIST;
+    int fd = writer
+                 ? open_in(volume->meta_fd, LOCK_NAME, O_RDWR | O_CREAT | O_EXCL, META_VOLUME_OWNER)
+                 : -EEXIST;
 
     if (fd != -EEXIST)
         return fd;
-    return open_in(volume->meta_fd, LOCK_NAME, writer ? O_RDWR : O_RDONLY, VOLUME_OWNER);
+    return open_in(volume->meta_fd, LOCK_NAME, writer ? O_RDWR : O_RDONLY, META_VOLUME_OWNER);
 }
 
 static int replace_descriptor(int old_fd, int new_fd)
@@ -155,7 +154,7 @@ static int recreate(struct volume *volume)
 
 int meta_file_open(const struct volume *volume, const char *name, int flags)
 {
-    return volume->meta_fd < 0 ? -ENOENT : open_in(volume->meta_fd, name, flags, VOLUME_OWNER);
+    return volume->meta_fd < 0 ? -ENOENT : open_in(volume->meta_fd, name, flags, META_VOLUME_OWNER);
 }
 
 int meta_file_replace(const struct volume *volume, const char *name, const char *draft_name,
@@ -242,7 +241,7 @@ int meta_object_open(const struct volume *volume, enum object_kind kind, const s
 {
     struct object_name name = name_of(kind, id);
     int folder_fd = open_subfolder(volume, name.folder);
-    int fd = folder_fd < 0 ? folder_fd : open_in(folder_fd, name.file, flags, VOLUME_OWNER);
+    int fd = folder_fd < 0 ? folder_fd : open_in(folder_fd, name.file, flags, META_VOLUME_OWNER);
 
     io_close(folder_fd);
     return fd == -ENOENT ? meta_file_open(volume, name.file, flags) : fd;

@@ -36,7 +36,11 @@ int meta_file_replace(const struct volume *volume, const char *name, const char 
 enum object_kind {
     OBJECT_TABLE,
     OBJECT_PARITY,
+    OBJECT_NAME, /* a long name or link target, encrypted */
 };
+
+/* Stands for the owner of .sumfs, who can then mount a volume that root has mounted before. */
+#define META_VOLUME_OWNER ((uid_t)-1)
 
 struct object_id {
     uint8_t bytes[16];

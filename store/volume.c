@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "store/crypto/keyfile.h"
+#include "store/crypto/siv.h"
 #include "store/lock.h"
 #include "store/meta_dir.h"
 
@@ -75,15 +76,29 @@ static int check_keyless(const struct volume *volume)
     return -ENOKEY;
 }
 
+static int unlock_keys(struct volume *volume, const struct passphrase_source *source)
+{
+    /* The ids of files are random, so none has this one. */
+    static const uint8_t id[FILE_ID_BYTES] = "sumfs name keys";
+    struct keyfile file;
+    int error = keyfile_unlock(volume, source, &file);
+
+    volume->hides_names = !error && slot_hides_names(&file.slots.at[file.opened]);
+    if (!volume->hides_names || (error = keys_derive(&volume->name_keys, volume->key, id)))
+        return error;
+    return siv_check_algorithm(volume->path);
+}
+
 static int unlock(struct volume *volume, const struct passphrase_source *source)
 {
     bool encrypted = volume->encrypted = keyfile_expected(volume->root_fd);
-    struct keyfile file;
 
-    if (encrypted && source->no_key)
+    if (encrypted && source->no_key) {
+        volume->hides_names = keyfile_hides_names(volume);
         return check_keyless(volume);
+    }
     if (encrypted && source->read)
-        return keyfile_unlock(volume, source, &file);
+        return unlock_keys(volume, source);
     if (!encrypted && lies_in_encrypted(volume))
         return -ENOKEY;
     if (encrypted)
@@ -224,6 +239,7 @@ void volume_close(struct volume *volume, bool settled)
         return;
     if (volume->lock_fd >= 0 && volume->use == VOLUME_MOUNT && settled)
         lock_sign_off(volume->lock_fd);
+    keys_clear(&volume->name_keys);
     secret_free(volume->key);
     /* The lock goes last, so that whoever waits for it finds the backing filesystem idle. */
     io_close(volume->meta_fd);
@@ -255,6 +271,17 @@ int volume_read_config(int root_fd, struct config *config, struct config_warning
     int error = config_load(&keyless, config, warnings);
     io_close(keyless.meta_fd);
     return error;
+}
+
+bool volume_hides_names(int root_fd)
+{
+    struct volume keyless = {.use = VOLUME_READ, .root_fd = root_fd, .lock_fd = -1};
+
+    keyless.meta_fd = meta_dir_open(&keyless);
+
+    bool hides = keyfile_hides_names(&keyless);
+    io_close(keyless.meta_fd);
+    return hides;
 }
 
 int volume_change_config(int root_fd, const struct config_change *change)

@@ -34,7 +34,8 @@ struct volume {
     int meta_fd; /* -1 for a reader that found none */
     int lock_fd;
     struct config config; /* as it was when the volume was opened */
-    bool encrypted;
+    bool encrypted, hides_names;
+    struct file_keys name_keys;    /* if it does, and has its key */
     struct master_key *key;        /* NULL on a plain volume, and if no_key was asked for */
     pthread_mutex_t recreate_lock; /* held while a deleted .sumfs is made again */
 };
@@ -63,6 +64,9 @@ int volume_read_config(int root_fd, struct config *config, struct config_warning
 /* Locks the volume meanwhile, and makes the directory a root if it is none. Logs its failure. */
 int volume_change_config(int root_fd, const struct config_change *change);
 
+/* Whether the volume with this root hides its names. */
+bool volume_hides_names(int root_fd);
+
 /* Logs why the volume's .sumfs cannot be used. */
 void volume_log_meta_error(const char *path, int error);
 
@@ -75,6 +79,12 @@ static inline bool volume_is_writable(const struct volume *volume)
 static inline bool volume_is_encrypted(const struct volume *volume)
 {
     return volume && volume->encrypted;
+}
+
+/* Whether its names are hidden, and can be decrypted. */
+static inline bool volume_shows_names(const struct volume *volume)
+{
+    return volume && volume->name_keys.secret;
 }
 
 static inline const struct master_key *volume_key(const struct volume *volume)

@@ -104,7 +104,7 @@ def test_setting_and_removing_computed_names_does_nothing(folder, shared):
         holds(path, b"data")
         os.removexattr(path, f"user.{name}")
         holds(path, b"data")
-    backing = shared.backing / folder.name / "f"
+    backing = shared.stored(f"{folder.name}/f")
     assert b"nonsense" not in [os.getxattr(backing, name) for name in listed(backing)]
 
 

@@ -17,7 +17,7 @@ def test_background_mount_is_usable_when_the_command_returns(sandbox, config):
     assert (volume.mnt, "fuse.sumfs", str(volume.backing)) in mounts()
     volume.run("unmount", volume.mnt)
     assert not is_mounted(volume.mnt)
-    assert "user.sumfs.record" in os.listxattr(volume.backing / "f")
+    assert "user.sumfs.record" in os.listxattr(volume.stored("f"))
 
 
 def test_short_form_with_relative_and_awkward_paths(sandbox):

@@ -18,6 +18,7 @@ from pathlib import Path
 import pytest
 import xxhash
 
+from hidden_names import HiddenNames
 from host import (BUILD, GIB, KIB, MIB, SANITIZER_REPORT, Disk, call_as, force_unmount, has_gpu,
                   is_mounted, need_root, proc_number, remove_tree, run, sh, spawn, wait_until)
 
@@ -37,6 +38,7 @@ class Config:
     encrypted: bool = False
     program: str = "sumfs"
     env: dict = field(default_factory=dict)
+    hidden: bool = False
 
 
 CONFIGS = {
@@ -45,6 +47,7 @@ CONFIGS = {
     "auto": Config("auto"),
     "fake-gpu": Config("cuda", program="tests/sumfs-fake-gpu", env={"SUMFS_FAKE_DELAY_MS": "3"}),
     "encrypted": Config("auto", encrypted=True),
+    "hidden": Config("auto", encrypted=True, hidden=True),
     "cuda": Config("cuda"),
     "encrypted-cuda": Config("cuda", encrypted=True),
 }
@@ -207,12 +210,13 @@ class Session:
         path.chmod(0o644)
         return path
 
-    @functools.cached_property
-    def empty_encrypted_volume(self):
+    def empty_encrypted_volume(self, hidden):
         """Made once and copied, because deriving a key is slow on purpose."""
-        path = self.path / "encrypted"
-        path.mkdir()
-        run(self.program(), "init", "--encrypt", path, "--passfile", self.passfile)
+        path = self.path / ("hidden" if hidden else "encrypted")
+        if not path.exists():
+            path.mkdir()
+            run(self.program(), "init", "--encrypt", *["--hide-names"] * hidden, path,
+                "--passfile", self.passfile)
         return path
 
     def abort(self):
@@ -294,7 +298,8 @@ class Volume:
         self.log_path.touch()
         self.daemon, self.options = None, ()
         if self.encrypted and not backing:
-            run("cp", "-a", sandbox.session.empty_encrypted_volume / ".sumfs", self.backing)
+            model = sandbox.session.empty_encrypted_volume(self.config.hidden)
+            run("cp", "-a", model / ".sumfs", self.backing)
             if owner is not None:
                 run("chown", "-R", f"{owner}:{owner}", self.backing)
 
@@ -382,6 +387,12 @@ class Volume:
         self.call(lambda: [ok(path) for path in paths])
         self.remount().call(lambda: [ok_as_stored(path) for path in paths])
 
+    def stored(self, name):
+        """The backing path of what has this path in the mount."""
+        if not self.config.hidden:
+            return self.backing / name
+        return HiddenNames(self.backing, PASSPHRASE.encode()).stored(name)
+
     def stored_offset(self, offset):
         """Where the byte at a plaintext offset lies in the backing file."""
         if not self.encrypted:
@@ -390,7 +401,7 @@ class Volume:
 
     def damage(self, name, offset, mask=1):
         """Flips a bit of the byte at a plaintext offset, behind the mount's back."""
-        flip(self.backing / name, self.stored_offset(offset), mask)
+        flip(self.stored(name), self.stored_offset(offset), mask)
 
     def io(self, key):
         """A counter of the daemon's, from /proc/PID/io."""

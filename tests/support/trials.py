@@ -25,12 +25,15 @@ NOT_DAMAGED = ("ok", "new", "unverified")
 plain_and_encrypted = pytest.mark.configs("auto", "encrypted")
 
 
-def light_key_file(master):
+def light_key_file(master, hidden=False):
     """A key file for PASSPHRASE whose Argon2 parameters cost nothing."""
-    head = b"sumfskey" + struct.pack("<IIII", 1, 1, 8, 1) + os.urandom(16)
-    nonce = os.urandom(12)
-    sealed = reader.gcm(reader.wrapping_key(head, PASSPHRASE.encode())).encrypt(nonce, master, head)
-    return reader.with_checksum(head + sealed[:32] + nonce + sealed[32:])
+    magic = b"sumfshid" if hidden else b"sumfskey"
+    head = magic + struct.pack("<IIII", 1, 1, 8, 1) + os.urandom(16)
+    wrapped = reader.seal(head, master, reader.wrapping_key(head, PASSPHRASE.encode()))
+    if not hidden:
+        return wrapped
+    slot = struct.pack("<64sI", b"default", 0) + wrapped
+    return reader.with_checksum(b"sumfskey" + struct.pack("<II", 2, 1) + slot)
 
 
 def key_paths(volume):
@@ -41,7 +44,7 @@ def quick_volume(sandbox, config, **options):
     """A new volume that is cheap to mount again and again."""
     volume = sandbox.volume(config, **options)
     if volume.encrypted:
-        key_file = light_key_file(os.urandom(32))
+        key_file = light_key_file(os.urandom(32), volume.config.hidden)
         for path in key_paths(volume):
             path.write_bytes(key_file)
     return volume
