@@ -67,11 +67,21 @@ void io_close(int fd)
         close(fd);
 }
 
+static const char *links_directory = "/proc/self/fd/";
+
+int io_enter_links(void)
+{
+    if (chdir(links_directory) < 0)
+        return io_error();
+    links_directory = "";
+    return 0;
+}
+
 struct io_link io_link(int fd)
 {
     struct io_link link;
 
-    snprintf(link.path, sizeof(link.path), "/proc/self/fd/%d", fd);
+    snprintf(link.path, sizeof(link.path), "%s%d", links_directory, fd);
     return link;
 }
 

@@ -40,6 +40,10 @@ struct io_link {
 };
 struct io_link io_link(int fd);
 
+/* Makes their directory the working one, which halves the cost of such a call. Before any thread.
+ */
+int io_enter_links(void);
+
 /* Where the descriptor's file is now, for messages. */
 struct io_path {
     char text[PATH_MAX];

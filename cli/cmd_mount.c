@@ -151,8 +151,11 @@ static int serve(const struct mount_request *request, int ready_fd)
     /* Only now, since a passphrase may have come from the terminal or a relative path. */
     if (ready_fd >= 0)
         setsid();
-    if (chdir("/") < 0)
-        log_errno(io_error(), "cannot leave the working directory");
+    if (io_enter_links() < 0) {
+        log_errno(io_error(), "/proc must be mounted");
+        volume_close(volume, true);
+        return EXIT_ERROR;
+    }
     fs_block_signals();
 
     struct config config = volume->config;
