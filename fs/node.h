@@ -26,7 +26,9 @@ struct node_cache {
     off_t reported_size;               /* as last told to the kernel */
     struct file_version size_version;  /* the backing file when reported_size was learnt */
     struct file_version pages_version; /* the file that the kernel's pages are from */
-    struct hidden_directory names;     /* of a directory, with hidden names */
+    struct timespec listed_ctime;      /* when only_user_xattrs was learnt */
+    bool only_user_xattrs;
+    struct hidden_directory names; /* of a directory, with hidden names */
     uint64_t names_until_ns;
 };
 

@@ -1,5 +1,6 @@
 /* Extended attributes: a file's own go to the backing file, and sumfs's never do. */
 #include <linux/limits.h>
+#include <linux/xattr.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/xattr.h>
@@ -44,6 +45,35 @@ static int get_stored(const struct target *target, const char *name, char *value
     return length == -ENOTSUP && starts_with(name, ACL_PREFIX) ? -ENODATA : length;
 }
 
+/*
+ * ls -l asks each file for a label and for an ACL, and most have neither. One list answers both,
+ * until the ctime moves. A recent ctime may stay the same through the next change.
+ */
+static bool has_only_user_xattrs(const struct target *target)
+{
+    struct node_cache *cached = &target->node->cached;
+    char names[512];
+    struct stat st;
+
+    if (fstat(target->inode.fd, &st) < 0 || st.st_ctime + 1 >= time(NULL))
+        return false;
+    pthread_mutex_lock(&cached->lock);
+    bool known = clock_same_time(cached->listed_ctime, st.st_ctim), only = cached->only_user_xattrs;
+    pthread_mutex_unlock(&cached->lock);
+    if (known)
+        return only;
+
+    ssize_t length = listxattr(io_link(target->inode.fd).path, names, sizeof(names));
+    only = length >= 0;
+    for (ssize_t at = 0; at < length && only; at += (ssize_t)strlen(names + at) + 1)
+        only = starts_with(names + at, "user.");
+    pthread_mutex_lock(&cached->lock);
+    cached->listed_ctime = st.st_ctim;
+    cached->only_user_xattrs = only;
+    pthread_mutex_unlock(&cached->lock);
+    return only;
+}
+
 static int get_as_caller(fuse_req_t req, const struct target *target, const char *name, char *value,
                          size_t capacity)
 {
@@ -78,6 +108,9 @@ void xattr_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t capacity)
                 &target, user_xattr_get(target.fs->volume, target.inode.fd, name, value, capacity));
         else if (digest_xattr_is_marked(target.inode, name))
             length = -ENODATA; /* from when hash named it, and perhaps out of date */
+        else if ((starts_with(name, ACL_PREFIX) || strcmp(name, XATTR_NAME_SELINUX) == 0) &&
+                 has_only_user_xattrs(&target))
+            length = -ENODATA;
         else if (is_unguarded(name))
             length = get_as_caller(req, &target, name, value, capacity);
         else
