@@ -40,6 +40,9 @@ _.sumfs/AB/ID.parity_
 	A *PARITY FILE*, named likewise. Its id is 8 random bytes, and then the
 	number of the file that it was made for.
 
+_.sumfs/AB/ID.name_
+	A long name or link target. See *HIDDEN NAMES*.
+
 _.sumfs/config_
 	The volume's settings, if any. *sumfs*(1) gives the syntax. It is neither
 	encrypted nor authenticated. A volume whose *features* line names anything
@@ -60,7 +63,8 @@ _.sumfs/lock_
 	The *LOCK*.
 
 _.sumfs/.gitignore_
-	Keeps the folder out of git, except for the key files and the mark below.
+	Keeps the folder out of git, except for the key files, the mark below and
+	the _.name_ files.
 
 _.sumfs/key_, _.sumfs/key.copy_
 	Two copies of the *KEY FILE*.
@@ -131,6 +135,11 @@ The checksum is the XXH3 of all the bytes before it. It tells damage from a
 wrong key or an unknown version, so check it first. The body is encrypted with
 GCM, with the head as the associated data.
 
+Most heads have a _salt_ of 6 random bytes, new at every write. The key of the seal is
+then the 32-byte output of HKDF-Expand with SHA-256, of the key that this page names,
+with the 12 ASCII bytes "sumfs 2 seal" and the salt as the info. Salt and nonce together
+have 144 bits, so no count of writes wears a key out.
+
 # BLOCKS AND CSUMS
 
 Content is divided into blocks of 2 to the power of _shift_ bytes, numbered
@@ -164,6 +173,8 @@ bookkeeping key. It has at most 4,000 bytes. The head is:
 :  Kind: 0 for plain, 1 for encrypted. For 4, see *Compact records*.
 |  16
 :  File id. Only if encrypted.
+|  6
+:  Salt. Only if encrypted.
 |  1
 :  Length of the fields that follow.
 |  0 to 255
@@ -194,7 +205,10 @@ _required_: a reader that does not know it refuses the record. Other unknown
 fields are kept as they are until the content changes, and are then dropped. If
 they take over 512 bytes of the body, *sumfs* refuses the record.
 
-The head has one type of field, 0x01, the _parity link_. It is in the clear so
+The head has two types of field. 0x02 is the size again, in 8 bytes, for a reader without
+the key. It is there if the stamp below is not 0, and if the record is clean and the file empty.
+
+0x01 is the _parity link_. It is in the clear so
 that a file's parity can be found without the key. A file without parity has no
 such field.
 
@@ -320,7 +334,7 @@ whole file.
 A plain file of 100,000 bytes has two blocks of 64 KiB. With SHA-1 of the whole
 file and of each block, its record has 3 (head) + 30 (flags to file csum) + 19
 (one slot) + 23 (whole file) + 6 + 2 x 29 (inline table) + 8 (seal) = 147 bytes.
-Encrypted, the file id, nonce and tag make that 191.
+Encrypted, the file id, salt, nonce and tag make that 197.
 
 A plain file of 1 GiB has nine slots and a table file, so its record has
 3 + 30 + 147 + 23 + 19 + 8 = 230 bytes.
@@ -340,8 +354,9 @@ corrupt for as long as it has no record.
 
 A table file is a sparse array of 4,096-byte pages. Each is sealed alone, on an
 encrypted volume with the file's bookkeeping key. A page's head is the table's
-id in 16 bytes, then its own position in the array in 8. Its body fills the
-rest: 4,064 bytes, or 4,036 if encrypted, of which the first 4,032 are used.
+id in 16 bytes, then its own position in the array in 8. If it is encrypted, a
+salt takes the place of the id's last 6 bytes; a page that has the whole id has no salt.
+Its body fills the rest: 4,064 bytes, or 4,036 if encrypted, of which the first 4,032 are used.
 
 The body of page 0 is the header:
 
@@ -452,7 +467,7 @@ header | check pages, if any | row 0 | ... | row m-1 | header
 
 Each shard has a 4-byte _check_: the low 32 bits of its csum, taken over all 4,096
 bytes. Those of the data come first, and then those of the rows. On an encrypted
-volume each data shard's check is followed by its page's 12-byte nonce, with
+volume each data shard's check is followed by its page's salt and nonce, 18 bytes with
 which a plain copy of the file gives back the same page.
 
 If the checks take at most 4,000 bytes, they are the header's _summary_.
@@ -460,7 +475,7 @@ Otherwise they fill check pages of 4,096 bytes, and one more page is the XOR of
 those. The summary then has a check of each of these pages.
 
 The two headers are equal. Each has 4,096 bytes and is sealed, on an encrypted
-volume with the file's bookkeeping key. Its head is the first 4,032:
+volume with the file's bookkeeping key. Its head is the first 4,038:
 
 [[ *Offset*
 :[ *Length*
@@ -490,6 +505,9 @@ volume with the file's bookkeeping key. Its head is the first 4,032:
 :  4,000
 :  Summary.
 |  4,032
+:  6
+:  Salt, if encrypted.
+|  4,038
 :  8
 :  The sum of the terms of the group's blocks.
 
@@ -522,13 +540,14 @@ sqlite3 -readonly .sumfs/catalog.db "
     FROM files WHERE NOT missing ORDER BY verified_ns LIMIT 10"
 ```
 
-A path is relative to the root, whose own path is empty. It is stored as text, but has
+A path is relative to the root, whose own path is empty, and has hidden names as they are
+stored. It is stored as text, but has
 the name's bytes, which need not be UTF-8. A column whose name ends in _\_ns_ is a time
 in nanoseconds since 1970, or 0 for never. A flag is 0 or 1.
 
 A _digest_ is the raw bytes of a whole-file digest, and its _algorithm_ a name such as
 *sha1*. Both are NULL if there is none. On an encrypted volume the digest is the body
-of a seal with no head. The key is the bookkeeping key of the file id that consists
+of a seal whose head is its salt. The key is the bookkeeping key of the file id that consists
 of the 15 ASCII bytes "sumfs catalogue" and a zero. Nothing else is encrypted.
 
 ## Table files
@@ -603,14 +622,15 @@ everything. The note only explains who holds the lock.
 
 # KEY FILE
 
-A key file has 108 bytes, sealed with the wrapping key. Its head is the first 40.
+A key file has a _wrapped key_ for each slot. That has 108 bytes, and is sealed with the
+wrapping key and no salt. Its head is the first 40.
 
 [[ *Offset*
 :[ *Length*
 :[ *Field*
 |  0
 :  8
-:  The ASCII letters *sumfskey*.
+:  The ASCII letters *sumfskey*, or *sumfshid* if the volume hides names.
 |  8
 :  4
 :  Version: 1.
@@ -633,15 +653,37 @@ A key file has 108 bytes, sealed with the wrapping key. Its head is the first 40
 :  36
 :  Nonce, tag and checksum.
 
-The two copies are identical, except after an interrupted change of passphrase,
-which replaces _key_ and then _key.copy_. Both hold the same master key; a
-volume whose copies open to different ones is refused.
+A recovery key's has 1 pass, 8 KiB and 1 lane.
+
+A key file of version 1 is one wrapped key with *sumfskey*, whose label is *default*.
+*sumfs* writes that whenever it will do. One of version 2 is sealed without a key:
+
+[[ *Length*
+:[ *Field*
+|  8
+:  The ASCII letters *sumfskey*.
+|  4
+:  Version: 2.
+|  4
+:  Number of slots, from 1 to 32.
+|  176 each
+:  A label padded with zeros to 64 bytes; 1 for a recovery key or else 0, in 4; a wrapped key.
+|  8
+:  Checksum.
+
+All its wrapped keys begin with the same letters. The two copies are identical, except
+after an interrupted change, which replaces _key_ and then _key.copy_. Both hold the same
+master key; a volume whose copies open to different ones is refused.
 
 # KEY DERIVATION
 
 The wrapping key is the 32-byte output of Argon2id, version 0x13 (RFC 9106), of
-the passphrase's bytes, with the key file's salt and parameters, and with no
+the passphrase's bytes, with the wrapped key's salt and parameters, and with no
 secret or associated data. The passphrase has no line end and is not normalised.
+
+A recovery key is 20 random bytes in *Base32*. Argon2 is given its 32 digits in lower
+case. Before that, all but ASCII letters and digits is dropped, o becomes 0, and i and l
+become 1.
 
 Each file has a random 16-byte id. Its keys are the 64-byte output of
 HKDF-Expand with SHA-256 (RFC 5869), with no extract step. The master key is the
@@ -659,8 +701,11 @@ padded with zeros.
 :[ *Length*
 :[ *Field*
 |  0
-:  16
-:  File id.
+:  10
+:  The start of the file id.
+|  10
+:  6
+:  Salt, new for every run of up to 264 pages that are written together.
 |  16
 :  12
 :  Nonce, new at every write.
@@ -677,8 +722,9 @@ padded with zeros.
 :  16
 :  Tag.
 
-The cipher is GCM under the content key. The associated data has 28 bytes: the
-file id, the 4 bytes of version and used, and N in 8 bytes.
+The first 16 bytes are the _page id_. The cipher is GCM under the content key that a
+file with that id would have. The associated data has 28 bytes: the
+page id, the 4 bytes of version and used, and N in 8 bytes.
 
 A page that is all zeros is a hole, and reads as 4,048 zeros. Only the csums
 tell a hole from a page that was wiped, or a page from an older version of
@@ -687,17 +733,59 @@ itself.
 The size is the record's. Where there is no record, or it has an endless intent,
 the size is 4,048 for each page but the last, plus the last page's used field,
 or 4,048 if a crash left a hole there. The used field of other pages is ignored.
-Without a record the file id is the one that the pages carry; where they
+Without a record the file id is the id of one of its pages; where their first 10 bytes
 disagree, the first three vote. An empty file has no pages.
 
 A file of 1 byte takes 4,096 bytes. One of 100,000 bytes takes 25 pages, or
 102,400 bytes, and its last page has 2,848 used. One of 1 GiB takes 265,253
 pages: 1.2% more than its size.
 
+# HIDDEN NAMES
+
+An _envelope_ is an id of 8 bytes, a tag of 16, and a ciphertext. The cipher is
+AES-256-SIV (RFC 5297), and the plaintext is padded with zeros to a multiple of 16 bytes.
+There is one string of associated data: a letter for the purpose, and the id. The key is
+the content key and the bookkeeping key of the file id that consists of the 15 ASCII bytes
+"sumfs name keys" and a zero.
+
+## Base32
+
+This is Crockford's: 5 bits a digit, the highest first, with the digits
+0123456789abcdefghjkmnpqrstvwxyz and no padding. It is written in lower case, and read in
+either.
+
+## Entries
+
+A name is stored as its envelope in Base32, with the purpose *n* and its directory's id. So a
+name of up to 16 bytes takes 64 digits.
+
+If that would take over 220, the entry is named by the first 24 bytes of the envelope in
+Base32, and _.long_. A file beside it, with _.name_ in place of _.long_, holds the whole
+envelope. So does _.sumfs/AB/ID.name_, where ID is the tag in hex. That one stays when the
+entry goes, for the catalogue's history. A _.name_ file without its entry means nothing.
+
+A directory gets a random id with its first entry. The attribute *user.sumfs.directory*
+holds it, sealed without a key. Where that is missing or damaged, the id is the one that most of
+the first 15 entries that decrypt have. An entry with another id does not belong there.
+
+## Links
+
+A link's target is stored as its envelope in Base32, with the purpose *l* and a random id. If
+that would take over 1,023 digits, it is written as a long name is, and only _.sumfs_ has the
+whole.
+
+## Attributes
+
+An attribute whose name begins with *user.* is stored as *user.sumfs.hidden.*_TAG_. _TAG_ is
+the tag, in Base32, of the name's envelope with the purpose *a* and an id of zeros. The value is
+an envelope with the purpose *v* and a random id. Its plaintext is the name's length in one
+byte, the value's in two, the name, and the value.
+
 # FORMAT 1
 
 Release 1 wrote records and tables of version 1, and put every table directly in
-_.sumfs_. Key files and cipher pages are the same in both formats.
+_.sumfs_. Its key files are of version 1. It used no salts, so every page id is the
+file id.
 
 A _digest set_ is a presence byte for the four ids, followed by those digests.
 A record's head ends after the file id. Its body is the same up to the file
@@ -723,7 +811,8 @@ A record becomes version 2 when it is next stored. Reading stores none, except
 that a writable mount keeps a digest that it had to compute, and closes a record
 that a crash left open without intents. A table keeps its version and is changed
 in place, since converting it would cost a small write the whole table, and need
-space. Release 1 refuses a file whose record is of version 2.
+space. Release 1 refuses a file whose record is of version 2, and a key file of version 2.
+It takes a page with a salt for damaged.
 
 # SEE ALSO
 

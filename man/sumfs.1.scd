@@ -25,8 +25,11 @@ sumfs - a filesystem that keeps and checks the checksums of ordinary files
 *sumfs accept* _PATH_... [_OPTION_...]++
 *sumfs forget* _DIR_ [_OPTION_...]++
 *sumfs dupes* _PATH_... [*--blocks*] [*--reflink* [*--dry-run*]] [_OPTION_...]++
-*sumfs init --encrypt* _DIR_ [*--passfile* _FILE_]++
+*sumfs init --encrypt* [*--hide-names*] _DIR_ [*--passfile* _FILE_]++
 *sumfs passwd* _DIR_ [*--passfile* _FILE_] [*--new-passfile* _FILE_]++
+*sumfs key list* _DIR_ [*--json*]++
+*sumfs key add* _DIR_ [*--label* _NAME_] [*--new-passfile* _FILE_ | *--recovery*] [*--passfile* _FILE_]++
+*sumfs key remove* _DIR_ *--label* _NAME_ [*--passfile* _FILE_]++
 *sumfs* [_COMMAND_] *--help*++
 *sumfs --version*
 
@@ -61,7 +64,7 @@ files back from a backup. See *EXAMPLES*.
 	The word *mount* is needed if _BACKING_ is named like a command. As an
 	exception, *sumfs log* _DIR_, with nothing else but mount options, mounts a
 	directory named _log_ if there is one and _DIR_ is an empty directory in no
-	volume. The same goes for *config*, *scrub*, *health* and *diff*.
+	volume. The same goes for *config*, *scrub*, *health*, *diff*, *dupes* and *key*.
 
 *unmount*
 	Unmounts, and returns once every digest is stored; it exits 2 if that
@@ -212,6 +215,9 @@ its record.
 	Reads the file from the disk now, as *verify* does. The value is *ok* or one
 	of the *STATUSES*, with the damaged ranges after *corrupt*.
 
+*user.sumfs.backing_path*
+	Where a file or directory is stored. Only with *Hidden names*.
+
 Other names of these forms, and files that are not regular, give ENODATA.
 *listxattr*(2) shows *user.*_ALG_ for the algorithms of *hash=*, but leaves out a
 digest that is not at hand if the file is over 64 MiB or damaged. It lists a
@@ -229,7 +235,7 @@ digest instead. A value of your own stays on the backing file all the same, and
 shows again when *hash* no longer names it. That holds for one that you set
 meanwhile too, unless it is the file's digest, which is taken for a copy.
 
-An ordinary attribute is not encrypted, and does not follow edits. So where you copy
+An ordinary attribute is encrypted only with *Hidden names*, and does not follow edits. So where you copy
 with attributes from a mount that has *hash=blake3*, name that algorithm on the other
 side too. An encrypted mount then also drops a digest that is set on a file while it
 is empty, as *tar* does.
@@ -313,9 +319,10 @@ the exit code, except that of *forget*.
 	With *--from*, what parity cannot give comes from _COPY_, a second copy of
 	the file or tree. The two are combined where neither is enough. If _PATH_ is
 	a file and _COPY_ a directory, the file of the same name in it is used. The
-	copy is only read, needs no digests, may be damaged itself, and must be
-	plaintext: mount a backup of an encrypted volume first. Symbolic links below
-	_COPY_ are not followed.
+	copy is only read, needs no digests, and may be damaged itself. For an
+	encrypted volume it is plaintext, or a backup of the same volume's backing
+	directory; in a mount, only root and the user who mounted can use the latter.
+	Symbolic links below _COPY_ are not followed.
 
 	With *--missing* too, a file that is in the catalogue or the list, and is
 	gone, is restored if the copy has its digest. It gets its content, its mtime,
@@ -515,6 +522,9 @@ parity, give *scan* an *--exclude* while the filesystem is away.
 *--passfile* _FILE_
 	Takes an unmounted encrypted volume's passphrase from _FILE_.
 
+*--no-key*
+	For *verify* and *repair*: see *Without the key*.
+
 # SCRUBBING
 
 A scrub first walks _PATH_, then records what is new, and then verifies. Without
@@ -573,7 +583,7 @@ outside the mount are found by inode, and then by digest. *sumfs-format*(5)
 describes the database.
 
 Three commands answer from it. They take a _PATH_ as the tree commands do, read no
-content, and need no passphrase. They exit 2 if there is no catalogue.
+content, and need a passphrase only for *Hidden names*. They exit 2 if there is no catalogue.
 
 *health*
 	Lists the damaged and missing files. It then shows the number and size of the
@@ -600,7 +610,7 @@ content, and need no passphrase. They exit 2 if there is no catalogue.
 	*accepted*, and *scrub* for each run. A check that finds nothing new adds none.
 	On an unmounted encrypted volume, digests are shown only with *--passfile*.
 
-All three take *--json* and *--cross-mounts*, and *health* takes *--quiet*.
+All three take *--json*, *--passfile* and *--cross-mounts*, and *health* takes *--quiet*.
 
 *--max-age* _DURATION_
 	For *health*: exits 3 if any data was last verified longer ago, or never.
@@ -624,7 +634,7 @@ A file that was deleted through a mount still shows as *missing*, until it is
 accepted, if:
 
 - the daemon crashed within a second of that;
-- its path is over 4,096 bytes long;
+- its backing path is over 4,096 bytes long;
 - the mount was of a root within another volume. A mount keeps only the catalogue
   of the directory that is mounted, so the outer volume misses the file.
 
@@ -1020,7 +1030,9 @@ form would name:
 	Only if the path is not UTF-8: its bytes in hex.
 
 *status*
-	*ok*, one of the *STATUSES*, or *error* with the cause under *error*.
+	*ok*, one of the *STATUSES*, or *error* with the cause under *error*. An entry
+	whose hidden name does not decrypt has a line with *undecrypted*, and the summary
+	then counts those under that key.
 
 *ranges*
 	The damaged ranges, as [[_START_,_END_],...], inclusive.
@@ -1034,6 +1046,9 @@ form would name:
 *repairable*
 	For a *corrupt* or *unreadable* file in *verify* and *repair*: whether its
 	parity can heal all of it.
+
+*backing_path*
+	With hidden names, for a file that is or was damaged: where it is stored.
 
 *record_damaged*
 	*true* if the file had a record that could not be read.
@@ -1129,14 +1144,9 @@ any, *old_path*, *algorithm* and *digest*. Its summary has *events* and *exit*.
 
 *init --encrypt*
 	Makes an empty directory (_lost+found_ aside) an encrypted volume. File
-	contents and digests are encrypted with AES-256-GCM. Names, sizes, link
-	targets, times and users' attributes stay visible.
-
-*passwd*
-	Changes the passphrase of an unmounted volume, and writes both copies of
-	the key file anew. *--passfile* gives the present passphrase, and
-	*--new-passfile* the new one. The key itself stays, so an old copy of the
-	key file still opens the volume with the old passphrase.
+	contents and digests are encrypted with AES-256-GCM. Sizes, times, owners and
+	modes stay visible. So do names, link targets and users' attributes, unless
+	*--hide-names* is given too. That cannot be changed later.
 
 A passphrase is asked for on the terminal, without echo, unless a file is named.
 Then it is the file's first line, of 1 to 1,024 bytes, without its line ending or
@@ -1146,6 +1156,75 @@ error, so name an encrypted volume that lies within a plain one by itself.
 If a file has a damaged page and has lost its table too, all of it gives EIO. As
 a last resort, unmount and run *setfattr -x user.sumfs.record* on the backing
 file. It is then *new*, and its sound pages can be read.
+
+## Keys
+
+A volume has one key, and up to 32 _slots_ that each open it with a passphrase or a
+recovery key. A slot has a label; that of the first is *default*. These commands take
+the backing directory. All but *key list* need it unmounted, and need any present
+passphrase, which *--passfile* can give. They write both copies of the key file anew.
+
+*key list*
+	Prints each slot's kind, *passphrase* or *recovery*, and its label. With *--json*
+	those are *kind* and *label*, and the summary has *slots*.
+
+*key add*
+	Adds a passphrase, which *--new-passfile* can give. *--label* names the slot, in
+	1 to 64 bytes; the default is *key* or *recovery*, with a number if that is taken.
+	A wrong passphrase is tried on every slot, which takes a moment for each.
+
+	With *--recovery* it makes a random recovery key, and prints it alone on standard
+	output. That is the only time it is shown. Type it wherever a passphrase is asked
+	for. Case, hyphens and spaces do not count, nor does O for 0, or I or L for 1.
+
+*key remove*
+	Removes the slot that *--label* names, unless it is the last.
+
+*passwd*
+	Gives the slot that it opened a new passphrase, which *--new-passfile* can give.
+	A recovery key is then used up; *key add* leaves it working.
+
+After a crash in one of these, all the earlier passphrases work, or all the intended
+ones, or both. Repeat the command to finish it.
+
+Removing a slot or changing a passphrase does not shut out someone who has kept the old
+key file, as from a backup: the key itself stays. To shut them out, *init* a new
+volume, copy the files from mount to mount, and delete the old volume.
+
+## Hidden names
+
+With *--hide-names*, the backing directory holds no name, link target or *user.\**
+attribute in the clear, and neither does the catalogue. Names of up to 255 bytes work.
+
+Commands still take and print plain paths. For an unmounted volume, write them after the
+backing directory: *sumfs verify vault/photos/a.jpg*. A stored path works too. *health*,
+*diff* and *log* then need the passphrase as well, except for *health --prometheus*. A
+report of damage also gives the backing path. A mount's log has plain names.
+
+An entry whose name does not decrypt, such as a sync tool's conflict copy, is shown as
+*sumfs-undecrypted.* and its stored name. So is one that was moved to another directory
+outside the mount. Rename or remove it in the mount; no new name can begin so. Until
+then, every command that walks past it warns and exits 3, and the catalogue leaves it
+out. A link target or attribute that does not decrypt gives EIO, and a line in the log.
+
+Any copy of the backing directory keeps the names, with or without attributes. Only a
+link target of over 608 bytes depends on more of _.sumfs_ than the key file.
+
+## Without the key
+
+*verify --no-key* and *repair --no-key* check and heal an unmounted encrypted volume from
+its parity, with no passphrase. So the machine that holds a backup can scrub it, if the
+backup has _.sumfs_ and the files' attributes, as *rsync -aHSX* makes it. With hidden
+names, paths are the stored ones. *--from* takes another backup of the same pages.
+
+A file without current parity is *unverified*. So is one with 253 MiB, or its last part,
+of written zeros, since those have no parity. A file that has pages which look newer than
+its parity is *unverified* too, and is left alone. Damaged parity is *unprotected*;
+building it anew needs the key. The catalogue is neither read nor written.
+
+This finds accidents, and not tampering: whoever can change the pages can change the
+parity too. Make each backup with the attributes. Where a file's data is newer than its
+attributes and its parity, a page that an edit turned into a hole passes for damage.
 
 # EXIT STATUS
 
@@ -1160,6 +1239,7 @@ The first that applies:
 *3*
 	A file is *changed*, *new*, *unverified* or *unprotected*; not for *manifest*
 	or *health*. *diff* has found a difference, or *health* data older than *--max-age*.
+	A hidden name does not decrypt.
 
 *0*
 	All is well.
@@ -1183,7 +1263,7 @@ _.sumfs/damaged_
 	before you write to those files.
 
 _.sumfs/key_, _.sumfs/key.copy_
-	An encrypted volume's key, twice. Nothing can be read without one of them.
+	An encrypted volume's key slots, twice. Nothing can be read without one of them.
 
 # EXAMPLES
 

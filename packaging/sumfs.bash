@@ -19,7 +19,7 @@ _sumfs_value() {
     backend) _sumfs_offer_piece 'auto cuda cpu xxhash' ;;
     hash) _sumfs_offer_piece 'sha1 md5 sha256 sha512 blake3 crc32c crc64nvme' ;;
     block_size) _sumfs_offer_piece '4K 8K 16K 32K 64K 128K 256K 512K 1M' ;;
-    jobs | exclude | parity | time | bytes | limit | older-than | max-age | since) ;;
+    jobs | label | exclude | parity | time | bytes | limit | older-than | max-age | since) ;;
     *) return 1 ;;
     esac
 }
@@ -76,6 +76,8 @@ _sumfs() {
     elif [[ $cur == -* ]]; then
         _sumfs_offer "--help $("$program" "$command" --help |
             sed -n 's/^  \(--\?[a-z0-9-]\+\).*/\1/p' | sort -u)" "$cur"
+    elif [[ $command == key ]] && ((cword == 2)); then
+        _sumfs_offer 'list add remove' "$cur"
     elif [[ $command == config ]] && _sumfs_has_operand; then
         _sumfs_setting "$program"
     elif [[ $command == @(scan|verify|manifest|repair|accept|config|scrub|health|diff|log|dupes) ||
