@@ -16,7 +16,7 @@ import threading
 import pytest
 
 from harness import BLOCK, fails, opened
-from host import force_unmount, libc
+from host import USER, call_as, force_unmount, libc
 
 VERSION = 2
 WRITE, READ = 1, 2
@@ -38,9 +38,11 @@ REPAIR_BEGIN = request_number(WRITE, 9, 1056)
 CONFIG_GET = request_number(READ | WRITE, 7, 1584)
 CONFIG_SET = request_number(WRITE, 8, 40)
 PARITY = request_number(READ | WRITE, 10, 40)
-CATALOG = request_number(READ | WRITE, 11, 4192)
+CATALOG = request_number(READ | WRITE, 11, 4256)
+DECRYPT = request_number(READ | WRITE, 13, 4112)
 CSUMS = request_number(READ | WRITE, 12, 8032)
-VERSIONED = [PASS, REPAIR_BEGIN, REPAIR_FEED, REPAIR_END, CONFIG_GET, PARITY, CATALOG, CSUMS]
+VERSIONED = [PASS, REPAIR_BEGIN, REPAIR_FEED, REPAIR_END, CONFIG_GET, PARITY, CATALOG, CSUMS,
+             DECRYPT]
 OF_VERSION_1 = [request_number(READ | WRITE, 4, 1336), request_number(WRITE, 5, 12304),
                 request_number(READ, 6, 8)]
 
@@ -253,3 +255,15 @@ def test_a_malformed_status_is_an_error_and_no_plain_directory(sandbox):
         for command, *arguments in ["status"], *COMMANDS:
             done = sandbox.sumfs(command, daemon.path, *arguments, rc=2)
             assert "cannot understand the daemon" in done.stderr, command
+
+
+@pytest.mark.root
+@pytest.mark.configs("encrypted")
+def test_only_root_and_the_mounter_have_pages_decrypted(shared, folder):
+    (folder / "file").write_bytes(b"secret")
+    page = (shared.backing / folder.name / "file").read_bytes()
+    assert send(folder, DECRYPT, {16: page})[16:23] == b"secret\0"
+    with fails(errno.EBADMSG):
+        send(folder, DECRYPT, {8: 1, 16: page})
+    with fails(errno.EPERM):
+        call_as(USER, send, folder, DECRYPT, {16: page})

@@ -8,8 +8,7 @@ from host import BUILD, REPO, run
 
 LONG_OPTION = r"(?<![\w-])--[a-z][a-z0-9-]*"
 # Accepted so that scripts keep working, but of no use to these commands, and so not offered.
-IGNORED = {"forget": {"--backend", "--hash", "--passfile"},
-           "health": {"--passfile"}, "diff": {"--passfile", "--quiet"}, "log": {"--quiet"}}
+IGNORED = {"forget": {"--backend", "--hash", "--passfile"}, "diff": {"--quiet"}, "log": {"--quiet"}}
 COMPLETE = r"""
 . /usr/share/bash-completion/bash_completion
 . "$1"
