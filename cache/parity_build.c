@@ -138,6 +138,7 @@ static int settle(struct pass *pass)
                                        &csum)) == 1) {
         parity_free_range(&build->file, (struct range){used_end, group.region.start});
         used_end = group.region.end;
+        build->link.groups++;
         if (!restamps)
             continue;
         if (!parity_read_header(&build->file, &group, &csum, &header))

@@ -14,6 +14,7 @@ enum change_kind {
     CHANGE_FAILED,   /* it could not be verified, and goes to the back of the queue */
     CHANGE_REMOVED,  /* through the mount */
     CHANGE_LOSS_ACCEPTED,
+    CHANGE_REENCRYPTED, /* the hidden path that was stored as old_path is now stored so */
 
     /* These take in all that is below the path. */
     CHANGE_RENAMED,    /* through the mount, from old_path */

@@ -77,6 +77,14 @@ void names_exchange(struct catalog *catalog, const struct change *change)
         add_move_event(catalog, &reverse);
 }
 
+/* If a file has been met under the new path, it has taken the old one's place. */
+void names_reencrypt(struct catalog *catalog, const struct change *change)
+{
+    sql_run(catalog, "UPDATE OR IGNORE files SET path = ? WHERE path = ?", SQL_TEXT(change->path),
+            SQL_TEXT(change->old_path));
+    sql_run(catalog, "DELETE FROM files WHERE path = ?", SQL_TEXT(change->old_path));
+}
+
 char *names_find_child(struct catalog *catalog, const char *directory)
 {
     sqlite3_stmt *statement = sql_query(

@@ -42,7 +42,7 @@ static void apply(struct catalog *catalog, const struct change *change, const st
         [CHANGE_REMOVED] = names_remove,       [CHANGE_RENAMED] = names_rename,
         [CHANGE_EXCHANGED] = names_exchange,   [CHANGE_WALK_ENDED] = losses_settle,
         [CHANGE_LOSS_ACCEPTED] = names_remove, [CHANGE_SCRUB_BEGAN] = scrubs_begin,
-        [CHANGE_SCRUB_ENDED] = scrubs_end,
+        [CHANGE_SCRUB_ENDED] = scrubs_end,     [CHANGE_REENCRYPTED] = names_reencrypt,
     };
 
     if (handlers[change->kind])

@@ -43,7 +43,7 @@ static void note_skip(void *context, const char *shown, enum skip_reason reason)
 static void note_undecrypted(void *context, const char *shown)
 {
     ((struct diff_report *)context)->undecrypted++;
-    log_warning("%s: " REASON_UNDECRYPTED, shown);
+    log_warning("%s: %s", shown, reason_of_undecrypted(shown));
 }
 
 /* An encrypted record can be read only where the command has unlocked the volume itself. */

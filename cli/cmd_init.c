@@ -53,7 +53,7 @@ static int create(const char *path, const char *passfile, bool hides_names)
                     (!hides_names || siv_check_algorithm(path) == 0);
     struct passphrase *passphrase = possible ? secret_new(sizeof(*passphrase)) : NULL;
     struct volume *volume = NULL;
-    int error = passphrase ? passphrase_choose(passfile, path, passphrase) : -EINVAL;
+    int error = passphrase ? passphrase_choose(passfile, "--passfile", path, passphrase) : -EINVAL;
 
     if (!error)
         error = volume_open(&volume, path, VOLUME_COMMAND, &(struct passphrase_source){0});

@@ -91,7 +91,9 @@ static int print_recovery_key(struct passphrase *key, const char *label)
     if (written == (int)key->length + 1)
         return 0;
     log_errno(written < 0 ? written : -ENOSPC,
-              "cannot print the recovery key, so remove its slot '%s'", label);
+              "cannot print the recovery key, so nobody can use the new slot; remove it with "
+              "`sumfs key remove --label %s`",
+              label);
     return -EIO;
 }
 
@@ -103,9 +105,9 @@ static int add(const struct key_options *options)
     unsigned index = slots->count;
 
     if (!error && !(error = describe_new_slot(slots, options)))
-        error = options->recovery
-                    ? slot_new_recovery_key(change.fresh)
-                    : passphrase_choose(options->new_passfile, change.volume->path, change.fresh);
+        error = options->recovery ? slot_new_recovery_key(change.fresh)
+                                  : passphrase_choose(options->new_passfile, "--new-passfile",
+                                                      change.volume->path, change.fresh);
     if (!error && !(error = key_change_set(&change, index)))
         error = key_change_store(&change);
     if (!error && options->recovery)
@@ -142,6 +144,8 @@ static int remove_slot(const struct key_options *options)
                   options->label, options->path);
     if (!error)
         error = found && change.file.slots.count ? key_change_store(&change) : -EINVAL;
+    if (!error)
+        log_notice("removed the slot '%s' from %s", options->label, change.volume->path);
     key_change_end(&change);
     return error;
 }

@@ -14,13 +14,16 @@ static int change(const char *path, const char *passfile, const char *new_passfi
 
     slot->is_recovery = false;
     if (!error)
-        error = passphrase_choose(new_passfile, change.volume->path, change.fresh);
+        error =
+            passphrase_choose(new_passfile, "--new-passfile", change.volume->path, change.fresh);
     if (!error && !(error = key_change_set(&change, change.file.opened)))
         error = key_change_store(&change);
     if (!error && was_recovery)
         log_warning("%s: the passphrase has replaced the recovery key '%s'; make a new one with "
                     "`sumfs key add --recovery`",
                     change.volume->path, slot->label);
+    else if (!error && change.file.slots.count > 1)
+        log_notice("changed the slot '%s' of %s", slot->label, change.volume->path);
     key_change_end(&change);
     return error;
 }

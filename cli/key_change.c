@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "cli/passphrase.h"
+#include "scrub/target.h"
 
 int key_volume_open(struct volume **out, const char *path, enum volume_use use)
 {
@@ -12,6 +13,9 @@ int key_volume_open(struct volume **out, const char *path, enum volume_use use)
 
     if (fd < 0)
         log_errno(fd, "%s", path);
+    else if (scrub_target_is_mounted(fd))
+        log_error("%s is in a mount; name its backing directory, and unmount it for a change",
+                  path);
     else if (!volume_is_root(fd))
         log_error("%s is not the backing directory of an encrypted volume", path);
     else

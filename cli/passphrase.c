@@ -110,14 +110,14 @@ static int read_unseen(int fd, const char *prompt, struct passphrase *out)
     return error;
 }
 
-static int ask(const char *question, const char *volume, struct passphrase *out)
+static int ask(const char *question, const char *option, const char *volume, struct passphrase *out)
 {
     int fd = open("/dev/tty", O_RDWR | O_NOCTTY | O_CLOEXEC);
 
     if (fd < 0) {
         log_error("%s needs a passphrase, and there is no terminal to ask on; "
-                  "name a file with --passfile (to mount: -o passfile=FILE)",
-                  volume);
+                  "name a file with %s",
+                  volume, option);
         return -ENOTTY;
     }
 
@@ -136,7 +136,8 @@ static int ask(const char *question, const char *volume, struct passphrase *out)
 static int read_source(const struct passphrase_source *source, const char *volume,
                        struct passphrase *out)
 {
-    return source->file ? read_file(source->file, out) : ask("Passphrase", volume, out);
+    return source->file ? read_file(source->file, out)
+                        : ask("Passphrase", "--passfile (to mount: -o passfile=FILE)", volume, out);
 }
 
 struct passphrase_source passphrase_source(const char *file)
@@ -144,15 +145,16 @@ struct passphrase_source passphrase_source(const char *file)
     return (struct passphrase_source){.read = read_source, .file = file};
 }
 
-int passphrase_choose(const char *file, const char *volume, struct passphrase *out)
+int passphrase_choose(const char *file, const char *option, const char *volume,
+                      struct passphrase *out)
 {
     if (file)
         return read_file(file, out);
 
     struct passphrase *again = secret_new(sizeof(*again));
-    int error = again ? ask("New passphrase", volume, out) : -ENOMEM;
+    int error = again ? ask("New passphrase", option, volume, out) : -ENOMEM;
     if (!error)
-        error = ask("Repeat the new passphrase", volume, again);
+        error = ask("Repeat the new passphrase", option, volume, again);
     if (!error &&
         (again->length != out->length || memcmp(again->text, out->text, out->length) != 0)) {
         log_error("the two passphrases differ");

@@ -8,6 +8,7 @@
 struct passphrase_source passphrase_source(const char *file);
 
 /* The same for a passphrase that is being chosen, which the terminal is asked for twice. */
-int passphrase_choose(const char *file, const char *volume, struct passphrase *out);
+int passphrase_choose(const char *file, const char *option, const char *volume,
+                      struct passphrase *out);
 
 #endif

@@ -1,5 +1,7 @@
 #include "cli/reasons.h"
 
+#include <string.h>
+
 #include "scrub/backing.h"
 #include "scrub/plan.h"
 #include "scrub/unlocker.h"
@@ -45,4 +47,12 @@ const char *reason_of_error(int error)
     default:
         return file_strerror(error);
     }
+}
+
+const char *reason_of_undecrypted(const char *path)
+{
+    return entry_name_is_undecrypted(basename(path))
+               ? "its name does not decrypt: it is damaged, or another program made or moved it. "
+                 "In the mount it can be renamed or removed"
+               : "the target of this link does not decrypt; make the link anew in the mount";
 }

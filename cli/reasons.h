@@ -7,8 +7,6 @@
 const char *reason_of_skip(enum skip_reason reason);
 const char *reason_of_error(int error);
 
-#define REASON_UNDECRYPTED                                                                         \
-    "its name does not decrypt: it is damaged, or another program made or moved it. In the mount " \
-    "it can be renamed or removed"
+const char *reason_of_undecrypted(const char *path);
 
 #endif

@@ -171,7 +171,7 @@ static void report_undecrypted(struct report *report, const char *path)
     const struct tree_options *options = report->options;
     json_t *line = json_pack("{ss s[]}", "status", "undecrypted", "ranges");
 
-    log_warning("%s: " REASON_UNDECRYPTED, path);
+    log_warning("%s: %s", path, reason_of_undecrypted(path));
     json_set_name(line, "path", path);
     if (options->json && !options->silent && options->plan.task != TASK_DUPES)
         json_print_line(line);

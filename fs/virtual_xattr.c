@@ -187,10 +187,13 @@ int virtual_xattr_get(fuse_req_t req, const struct target *target, const char *n
     struct xattr_name parsed = parse_name(target->fs, name);
     char number[16];
 
-    if (parsed.kind == NAME_BACKING_PATH)
-        return target->fs->volume->hides_names ? copy_value(&ctx, io_path(target->inode.fd).text)
-                                               : -ENODATA;
-    if (parsed.kind == NAME_RESERVED || !S_ISREG(target->node->type))
+    if (parsed.kind == NAME_BACKING_PATH && target->fs->volume->hides_names) {
+        struct io_path path = io_path(target->inode.fd);
+
+        return *path.text == '/' ? copy_value(&ctx, path.text) : -ENAMETOOLONG;
+    }
+    if (parsed.kind == NAME_RESERVED || parsed.kind == NAME_BACKING_PATH ||
+        !S_ISREG(target->node->type))
         return -ENODATA;
 
     int result = target_get_file(target, 0, &ctx.file);

@@ -129,8 +129,8 @@ static int show_name(fuse_req_t req, const struct target *target, const char *st
     if (user_xattr_is_hidden(volume, stored)) {
         int error = user_xattr_name(volume, target->inode.fd, stored, shown);
 
-        if (error)
-            return error == -EBADMSG && report_if_undecrypted(target, error) ? -ENODATA : error;
+        if (error && error != -EBADMSG)
+            return error;
     } else {
         snprintf(shown, XATTR_NAME_MAX + 1, "%s", stored);
     }

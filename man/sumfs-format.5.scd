@@ -205,8 +205,8 @@ _required_: a reader that does not know it refuses the record. Other unknown
 fields are kept as they are until the content changes, and are then dropped. If
 they take over 512 bytes of the body, *sumfs* refuses the record.
 
-The head has two types of field. 0x02 is the size again, in 8 bytes, for a reader without
-the key. It is there if the stamp below is not 0, and if the record is clean and the file empty.
+The head has two types of field. 0x02 is for a reader without the key: the size again, and the
+number of groups that have parity, in 8 bytes each. It is there if the stamp below is not 0, and if the record is clean and the file empty.
 
 0x01 is the _parity link_. It is in the clear so
 that a file's parity can be found without the key. A file without parity has no
@@ -765,7 +765,7 @@ envelope. So does _.sumfs/AB/ID.name_, where ID is the tag in hex. That one stay
 entry goes, for the catalogue's history. A _.name_ file without its entry means nothing.
 
 A directory gets a random id with its first entry. The attribute *user.sumfs.directory*
-holds it, sealed without a key. Where that is missing or damaged, the id is the one that most of
+holds it, sealed without a key. Where that is missing or damaged, or no entry has that id, the id is the one that most of
 the first 15 entries that decrypt have. An entry with another id does not belong there.
 
 ## Links

@@ -1199,16 +1199,26 @@ attribute in the clear, and neither does the catalogue. Names of up to 255 bytes
 Commands still take and print plain paths. For an unmounted volume, write them after the
 backing directory: *sumfs verify vault/photos/a.jpg*. A stored path works too. *health*,
 *diff* and *log* then need the passphrase as well, except for *health --prometheus*. A
-report of damage also gives the backing path. A mount's log has plain names.
+report of damage also gives the backing path. A mount's log and its *status* have plain
+names. *config* needs no key, so it does not check that a hidden path exists.
 
 An entry whose name does not decrypt, such as a sync tool's conflict copy, is shown as
 *sumfs-undecrypted.* and its stored name. So is one that was moved to another directory
 outside the mount. Rename or remove it in the mount; no new name can begin so. Until
 then, every command that walks past it warns and exits 3, and the catalogue leaves it
-out. A link target or attribute that does not decrypt gives EIO, and a line in the log.
+out; *--exclude 'sumfs-undecrypted.\*'* passes over them. A plain file that was put into
+the backing directory is such an entry too: move it out, and copy it into the mount.
 
-Any copy of the backing directory keeps the names, with or without attributes. Only a
-link target of over 608 bytes depends on more of _.sumfs_ than the key file.
+A link whose target does not decrypt is reported likewise, and reading it gives EIO. So
+does such an attribute, which is listed as *user.sumfs-undecrypted.* and a tag. No command
+checks attributes.
+
+A copy of the backing directory keeps the names, with or without attributes. Refresh it
+with deletions, as *rsync --delete* does, or a directory that was made anew holds entries of
+the old one too. For *repair --from* such a copy, name the top of both, and choose files
+with *--files-from*. Only a link target of over 608 bytes depends on more of _.sumfs_ than
+the key file. A stored path takes at least 65 bytes a level, so *cp* and *rsync* fail on
+trees some 60 levels deep.
 
 ## Without the key
 
@@ -1217,10 +1227,12 @@ its parity, with no passphrase. So the machine that holds a backup can scrub it,
 backup has _.sumfs_ and the files' attributes, as *rsync -aHSX* makes it. With hidden
 names, paths are the stored ones. *--from* takes another backup of the same pages.
 
-A file without current parity is *unverified*. So is one with 253 MiB, or its last part,
-of written zeros, since those have no parity. A file that has pages which look newer than
+A file without current parity is *unverified*. Written zeros get no parity if they fill a
+whole group (253 MiB, or the file's last part), so such a file is *unverified* as well. A
+file that has pages which look newer than
 its parity is *unverified* too, and is left alone. Damaged parity is *unprotected*;
-building it anew needs the key. The catalogue is neither read nor written.
+building it anew needs the key. A file that has become empty is *corrupt*, and only the key
+repairs it. The catalogue is neither read nor written, so deleted files go unnoticed.
 
 This finds accidents, and not tampering: whoever can change the pages can change the
 parity too. Make each backup with the attributes. Where a file's data is newer than its

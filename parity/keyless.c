@@ -22,7 +22,8 @@ struct keyless_file {
     struct direct_reader direct;
     struct content content;
     uint8_t *piece;
-    int write_fd; /* negative in the first reading, which writes nothing */
+    uint64_t groups; /* that were found with current parity */
+    int write_fd;    /* negative in the first reading, which writes nothing */
 };
 
 struct keyless_group {
@@ -129,6 +130,7 @@ static int heal_shard(struct keyless_file *file, struct keyless_group *at, uint3
     read_pages(file, offset, 1, found);
     file->result->may_be_newer |= may_be_newer(at, shard, found, right);
     file->result->repairable &= right != NULL;
+    file->result->used_copy |= copied;
     ranges_add_widening(
         &file->result->damage,
         (struct range){start, min_u64(start + CIPHER_PAYLOAD_BYTES, file->head.size)});
@@ -175,6 +177,7 @@ static int check_group(struct keyless_file *file, struct keyless_group *at)
         file->result->unchecked |= has_header || !is_hole(file, &at->group);
         return 0;
     }
+    file->groups++;
     at->bad = calloc(at->group.data_shards, sizeof(*at->bad));
     at->bad_count = 0;
 
@@ -256,7 +259,15 @@ static int check_file(struct keyless_file *file)
     if (error)
         return error;
     check_length(file);
-    return request->heals && result->damage.count && !result->may_be_newer ? heal(file) : 0;
+    result->unchecked |= file->groups < file->head.parity.groups;
+    /* Only the key can say whether a list of digests still speaks against the file. */
+    result->unchecked |=
+        stat_overlay_get_attribute(request->inode, EVIDENCE_ATTRIBUTE, NULL, 0) != -ENODATA;
+    /* An empty file has no page to show whether it was emptied on purpose. */
+    result->repairable &= file->st.st_size > 0;
+    return request->heals && result->damage.count && !result->may_be_newer && file->st.st_size
+               ? heal(file)
+               : 0;
 }
 
 int keyless_check(const struct keyless_request *request, struct keyless_result *result)

@@ -27,6 +27,7 @@ struct keyless_result {
     bool unreadable;
     struct ranges damage; /* of the content, as it was found */
     bool repairable;      /* all of it; with heals, it has been */
+    bool used_copy;
     uint64_t bytes_read;
 };
 

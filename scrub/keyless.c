@@ -15,7 +15,9 @@ static enum status status_of(const struct keyless_result *result, bool healed)
         return result->unreadable ? STATUS_UNREADABLE : STATUS_CORRUPT;
     if (result->unchecked)
         return STATUS_UNVERIFIED;
-    return result->parity_damaged ? STATUS_UNPROTECTED : healed ? STATUS_HEALED : STATUS_OK;
+    if (result->parity_damaged)
+        return STATUS_UNPROTECTED;
+    return healed && !result->used_copy ? STATUS_HEALED : STATUS_OK;
 }
 
 static void explain(const struct repair_job *job, const struct keyless_result *result,
@@ -24,17 +26,21 @@ static void explain(const struct repair_job *job, const struct keyless_result *r
     struct io_path path = io_path(job->file->inode.fd);
 
     if (result->may_be_newer)
-        log_warning("%s has pages that may be newer than its record and its parity, as in a backup "
+        log_warning("%s may be newer than its record and its parity, as in a backup "
                     "taken during a write; only the key can tell, so it is left alone",
                     path.text);
     else if (job->plan->task == TASK_REPAIR && result->damage.count && !result->repairable)
         log_error("cannot heal all of %s without the key: it has more damage than its parity "
-                  "covers, or has grown; %s%s",
+                  "covers, has grown, or is empty; %s%s",
                   path.text,
                   !job->plan->copy ? "name a backup with --from"
                   : copy_problem   ? "the copy is of no use: "
                                    : "the copy lacks those very pages",
                   copy_problem ? copy_problem : "");
+    else if (result->unchecked && !result->damage.count)
+        log_warning("%s cannot be checked in full without the key: it lacks current parity, or "
+                    "was found to differ from a list",
+                    path.text);
 }
 
 int keyless_examine(const struct repair_job *job, struct file_result *outcome, uint64_t *bytes_read)

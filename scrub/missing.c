@@ -99,8 +99,11 @@ void missing_restore(struct scrub_ctx *ctx, const char *operand)
 {
     struct scope scope;
 
-    if (visit_open_scope(ctx, &scope, operand) && !visit_gone(ctx, &scope, restore_row) &&
-        !scope.exists)
-        scrub_worker_fail(&ctx->worker, operand, false, -ENOENT);
+    if (visit_open_scope(ctx, &scope, operand)) {
+        if (!visit_gone(ctx, &scope, restore_row) && !scope.exists)
+            scrub_worker_fail(&ctx->worker, operand, false, -ENOENT);
+        if (!tracker_flush(ctx->tracker))
+            tracker_renew_paths(ctx->tracker, "");
+    }
     scope_close(&scope);
 }

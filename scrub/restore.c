@@ -288,7 +288,7 @@ static int put_in_place(struct restore *restore, struct file_result *outcome)
     struct stat st;
     /* A directory that is made anew has another id, and so its hidden names are others. */
     if (tracked && row_path && strcmp(row_path, tracked->path) != 0)
-        tracker_post(tracked->tracker, (struct change){.kind = CHANGE_RENAMED,
+        tracker_post(tracked->tracker, (struct change){.kind = CHANGE_REENCRYPTED,
                                                        .path = tracked->path,
                                                        .old_path = row_path,
                                                        .began_ns = clock_wall_ns()});

@@ -89,3 +89,20 @@ int stored_path_join(struct path_encrypter *encrypter, const char *base, const c
     int error = enter(encrypter, base, shown, (size_t)(name - shown));
     return error ? error : join_name(encrypter, name, path);
 }
+
+char *stored_path_renew(struct path_encrypter *encrypter, const char *path)
+{
+    char *shown = backing_show(encrypter->backing, path, path), *head = NULL, *renewed = NULL;
+    const char *tail = strchr(path, '\0');
+
+    while (shown && stored_path_join(encrypter, "", shown, &head) == -ENOENT &&
+           strchr(shown, '/')) {
+        *strrchr(shown, '/') = '\0';
+        tail = memrchr(path, '/', (size_t)(tail - path));
+    }
+    if (head && strncmp(head, path, (size_t)(tail - path)) != 0)
+        renewed = text_format("%s%s", head, tail);
+    free(head);
+    free(shown);
+    return renewed;
+}

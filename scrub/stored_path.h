@@ -23,6 +23,12 @@ struct path_encrypter {
 int stored_path_join(struct path_encrypter *encrypter, const char *base, const char *shown,
                      char **path);
 
+/*
+ * A directory that is made anew has another id, so the same names are stored otherwise in it.
+ * Returns what a catalogued path is today, as far as its directories exist, or NULL if the same.
+ */
+char *stored_path_renew(struct path_encrypter *encrypter, const char *path);
+
 void path_encrypter_clear(struct path_encrypter *encrypter);
 
 #endif

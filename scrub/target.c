@@ -14,6 +14,7 @@
 #include "scrub/backing.h"
 #include "scrub/boundary.h"
 #include "scrub/gc.h"
+#include "store/crypto/keyfile.h"
 
 /* Beyond this many, targets that are not in use are closed. */
 #define KEPT_TARGETS 8
@@ -182,8 +183,11 @@ static int open_local(struct scrub_targets *targets, struct scrub_target *target
     if (!error)
         error = need_batcher(targets, volume_key(target->volume) != NULL, &target->batcher);
     target->hides_names = target->volume && target->volume->hides_names;
-    if (error || targets->passphrase.no_key)
+    if (error)
         return error;
+    /* A backup is of no use without its key file. */
+    if (targets->passphrase.no_key)
+        return target->volume ? keyfile_read(target->volume, &(struct keyfile){0}) : 0;
 
     struct config config = target->volume ? target->volume->config : config_defaults();
     if (!target->algs)

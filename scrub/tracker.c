@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "catalog/cursor.h"
 #include "catalog/database.h"
 #include "store/filesystem.h"
 
@@ -150,12 +151,35 @@ int tracker_flush(struct tracker *tracker)
     return error ? error : backing_flush(&tracker->backing);
 }
 
+void tracker_renew_paths(struct tracker *tracker, const char *scope)
+{
+    struct path_encrypter encrypter = {.backing = &tracker->backing};
+    const struct catalog_row *row;
+    struct cursor cursor;
+
+    if (!volume_shows_names(tracker->backing.location.volume))
+        return;
+    cursor_open(&cursor, &tracker->catalog, scope, ROWS_ABSENT);
+    while ((row = cursor_next(&cursor))) {
+        char *path = stored_path_renew(&encrypter, row->path);
+
+        if (path)
+            tracker_post(
+                tracker,
+                (struct change){.kind = CHANGE_REENCRYPTED, .path = path, .old_path = row->path});
+        free(path);
+    }
+    cursor_close(&cursor);
+    path_encrypter_clear(&encrypter);
+}
+
 void tracker_settle(struct tracker *tracker, const char *scope)
 {
     /* After the flush, a file that went through the mount has no row left to be missed. */
     int error = tracker_flush(tracker);
 
     if (!error) {
+        tracker_renew_paths(tracker, scope);
         tracker_post(tracker, (struct change){.kind = CHANGE_WALK_ENDED, .path = scope});
         error = tracker_flush(tracker);
     }

@@ -35,6 +35,9 @@ void tracker_post(struct tracker *tracker, struct change change);
 /* Returns once the catalogue holds all that the daemon and this command have posted. */
 int tracker_flush(struct tracker *tracker);
 
+/* Gives absent files the paths that stored_path_renew finds. */
+void tracker_renew_paths(struct tracker *tracker, const char *scope);
+
 /* After a walk of the scope: what was not found is now either moved or missing. */
 void tracker_settle(struct tracker *tracker, const char *scope);
 

@@ -10,6 +10,7 @@
 #include "base/util.h"
 #include "scrub/interrupt.h"
 #include "store/hidden/entry_names.h"
+#include "store/hidden/link_targets.h"
 #include "store/hidden/stored_text.h"
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
@@ -137,12 +138,19 @@ static void forget_names(struct walk *walk, struct level *level)
     level->count = level->next = 0;
 }
 
-static void tell_if_undecrypted(struct walk *walk, const struct level *level, const char *name)
+/* A mount says so with EIO. */
+static bool has_undecrypted_target(const struct level *level, const char *stored)
+{
+    struct link_target target;
+    int error = link_target_read(level->hidden.volume, level->folder->fd, stored, &target);
+
+    return error == -EBADMSG || error == -EIO;
+}
+
+static void tell_undecrypted(struct walk *walk, const struct level *level, const char *name)
 {
     struct walker *walker = walk->walker;
 
-    if (!walker->undecrypted || !entry_name_is_alarming(name))
-        return;
     if (append(&walk->path, name, strlen(name)) == 0 &&
         !filter_excludes_last(walker->filter,
                               (struct tree_path){walk->path.bytes, walk->base_bytes}))
@@ -190,7 +198,9 @@ static int add_name(struct walk *walk, struct level *level, const struct dirent6
     int error = is_passed_over(name, type) ? 0 : show_name(level, name, &room, &shown);
     if (!shown)
         return error;
-    tell_if_undecrypted(walk, level, shown);
+    if (walk->walker->undecrypted &&
+        (entry_name_is_alarming(shown) || (type == DT_LNK && has_undecrypted_target(level, name))))
+        tell_undecrypted(walk, level, shown);
     if ((type != DT_REG && type != DT_DIR) || is_passed_over(shown, type))
         return 0;
     if (strlen(name) + 2 > sizeof(text) / 2)

@@ -42,7 +42,7 @@ struct walker {
 
     /* Optional: the unmounted volume that a folder with this state is in, or NULL. */
     const struct volume *(*volume_of)(void *state);
-    /* Optional: an entry of any kind that has UNDECRYPTED_PREFIX. It is walked too. */
+    /* Optional: an entry whose hidden name or link target does not decrypt. It is walked too. */
     void (*undecrypted)(struct walker *walker, void *state, const char *path);
 
     /* Optional: a directory that could not be listed, and one that was not entered. */

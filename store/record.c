@@ -11,13 +11,14 @@ enum {
     INLINE_MAX_BYTES = 1920,
     INTENT_SLOT_BYTES = 16,
     FIELD_HEAD_BYTES = 3,
+    KEYLESS_BYTES = 16,
     PARITY_LINK_BYTES = 1 + sizeof(struct object_id) + 8 + 1,
 };
 
 /* A field is its type in one byte, the length of its value in two, and the value. */
 enum field_type {
     FIELD_PARITY = 1,      /* in the head */
-    FIELD_SIZE = 2,        /* there too, for a check without the key */
+    FIELD_KEYLESS = 2,     /* there too: what a check without the key needs */
     FIELD_DIGEST = 0x40,   /* plus the algorithm's id */
     FIELD_REQUIRED = 0x80, /* a reader that does not know such a type must refuse the record */
     FIELD_INTENTS = FIELD_REQUIRED | 1,
@@ -86,7 +87,7 @@ static void write_head(struct byte_writer *writer, const struct record *record)
     bool shows_size = parity->stamp || !(record->size || record->open);
     size_t length = record->unknown.head_bytes +
                     (parity->percent ? FIELD_HEAD_BYTES + PARITY_LINK_BYTES : 0) +
-                    (shows_size ? FIELD_HEAD_BYTES + 8 : 0);
+                    (shows_size ? FIELD_HEAD_BYTES + KEYLESS_BYTES : 0);
 
     writer->valid = length <= UINT8_MAX;
     bytes_write_number(writer, length, 1);
@@ -98,8 +99,9 @@ static void write_head(struct byte_writer *writer, const struct record *record)
         bytes_write_number(writer, parity->on_hold, 1);
     }
     if (shows_size) {
-        write_field_head(writer, FIELD_SIZE, 8);
+        write_field_head(writer, FIELD_KEYLESS, KEYLESS_BYTES);
         bytes_write_number(writer, record->size, 8);
+        bytes_write_number(writer, parity->stamp ? parity->groups : 0, 8);
     }
     bytes_write(writer, record->unknown.head, record->unknown.head_bytes);
 }
@@ -281,8 +283,9 @@ static bool read_head(struct byte_reader *reader, struct record *record)
     struct field field;
 
     while (next_field(reader, seen, &field)) {
-        if (field.type == FIELD_SIZE) {
+        if (field.type == FIELD_KEYLESS) {
             record->size = bytes_read_number(&field.value, 8, INT64_MAX);
+            record->parity.groups = bytes_read_number(&field.value, 8, INT64_MAX);
         } else if (field.type == FIELD_PARITY) {
             read_parity_link(&field.value, &record->parity);
         } else {

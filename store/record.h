@@ -36,6 +36,8 @@ struct parity_link {
      * pages that parity was computed for. It is 0 from any change until parity is current again.
      */
     uint64_t stamp;
+    /* With a stamp: those that have parity, so that a wiped group does not pass for a hole. */
+    uint64_t groups;
 };
 
 struct record {

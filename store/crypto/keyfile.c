@@ -163,7 +163,8 @@ static void warn_about_copies(const struct volume *volume, const struct copy *co
                     VOLUME_META, copy_names[bad], copies[bad].problem);
     else if (file->other.count)
         log_warning("%s: key file %s/%s differs from the other copy, and the passphrases of both "
-                    "work; repeat any change of keys that was interrupted, or run sumfs passwd",
+                    "work; repeat any change of keys that was interrupted; sumfs passwd, even with "
+                    "the same passphrase, writes both anew",
                     volume->path, VOLUME_META, copy_names[bad]);
 }
 

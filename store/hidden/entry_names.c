@@ -8,6 +8,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/base32.h"
 #include "base/io.h"
 #include "base/util.h"
 #include "kernels/digest.h"
@@ -105,17 +106,28 @@ static int read_id(int fd, uint8_t value[ID_ATTRIBUTE_BYTES])
     return length == ID_ATTRIBUTE_BYTES && seal_is_intact(value, ID_ATTRIBUTE_BYTES);
 }
 
+static int carries_id(void *id, const char *name)
+{
+    char digits[BASE32_LENGTH(ENVELOPE_ID_BYTES) + 1];
+
+    /* The last digit has bits of what follows the id. */
+    base32_encode(digits, id, ENVELOPE_ID_BYTES);
+    return strncasecmp(name, digits, sizeof(digits) - 2) == 0;
+}
+
 int hidden_directory_load(struct hidden_directory *directory, const struct volume *volume, int fd)
 {
     uint8_t value[ID_ATTRIBUTE_BYTES];
     int result = read_id(fd, value);
+    bool has_attribute = result == 1;
 
-    *directory = (struct hidden_directory){volume, fd, .has_id = result == 1};
-    directory->id_is_stored = directory->has_id;
+    *directory = (struct hidden_directory){volume, fd, .has_id = has_attribute};
     if (directory->has_id)
         memcpy(directory->id, value, ENVELOPE_ID_BYTES);
-    else if (!result)
+    /* A copy that is refreshed without attributes keeps that of an earlier directory. */
+    if (!result || (result == 1 && !each_entry(fd, carries_id, value)))
         result = each_entry(fd, count_vote, &(struct vote){.directory = directory});
+    directory->id_is_stored = has_attribute && memcmp(directory->id, value, ENVELOPE_ID_BYTES) == 0;
     return result < 0 ? result : 0;
 }
 

@@ -27,7 +27,7 @@ struct hidden_directory {
     uint8_t id[ENVELOPE_ID_BYTES];
 };
 
-/* Reads the id from the directory's attribute, or else from its entries. */
+/* Reads the id from the directory's attribute, unless its entries all have another. */
 int hidden_directory_load(struct hidden_directory *directory, const struct volume *volume, int fd);
 
 /* The stored name that a shown one has or would have. -ENOENT if no entry can have it yet. */

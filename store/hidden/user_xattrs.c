@@ -1,5 +1,6 @@
 #include "store/hidden/user_xattrs.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/xattr.h>
 
@@ -8,13 +9,15 @@
 #include "base/io.h"
 #include "base/util.h"
 #include "store/crypto/envelope.h"
+#include "store/hidden/entry_names.h"
 #include "store/stat_overlay.h"
 
 #define USER_PREFIX "user."
 #define STORED_PREFIX "user.sumfs.hidden."
+#define UNDECRYPTED_XATTR_PREFIX USER_PREFIX UNDECRYPTED_PREFIX
 
 struct stored_xattr_name {
-    char text[sizeof(STORED_PREFIX) + BASE32_LENGTH(SIV_TAG_BYTES)];
+    char text[XATTR_NAME_MAX + 1];
 };
 
 /* The text is the name's length in one byte, the value's in two, the name, and the value. */
@@ -29,6 +32,11 @@ bool user_xattr_is_hidden(const struct volume *volume, const char *name)
     return volume->hides_names && strncmp(name, USER_PREFIX, strlen(USER_PREFIX)) == 0;
 }
 
+static bool is_undecrypted(const char *name)
+{
+    return entry_name_is_undecrypted(name + strlen(USER_PREFIX));
+}
+
 static int hide_name(const struct volume *volume, const char *name,
                      struct stored_xattr_name *stored)
 {
@@ -36,6 +44,10 @@ static int hide_name(const struct volume *volume, const char *name,
 
     if (strlen(name) > XATTR_NAME_MAX || strlen(name) <= strlen(USER_PREFIX))
         return strlen(name) > XATTR_NAME_MAX ? -ERANGE : -EINVAL;
+    if (is_undecrypted(name)) {
+        stpcpy(stpcpy(stored->text, STORED_PREFIX), name + strlen(UNDECRYPTED_XATTR_PREFIX));
+        return 0;
+    }
 
     int error =
         envelope_seal(&volume->name_keys, ENVELOPE_XATTR_NAME, name, strlen(name), envelope);
@@ -92,7 +104,7 @@ int user_xattr_set(const struct volume *volume, int fd, const char *name, const 
 {
     size_t text_bytes = 3 + strlen(name) + length;
     struct stored_xattr_name stored;
-    int error = hide_name(volume, name, &stored);
+    int error = is_undecrypted(name) ? -EPERM : hide_name(volume, name, &stored);
 
     if (error || ENVELOPE_BYTES(text_bytes) > XATTR_SIZE_MAX)
         return error ? error : -E2BIG;
@@ -133,6 +145,9 @@ int user_xattr_name(const struct volume *volume, int fd, const char *stored,
     int error = load(volume, fd, stored, xattr);
     if (!error)
         stpcpy(name, xattr->name);
+    else
+        snprintf(name, XATTR_NAME_MAX + 1, UNDECRYPTED_XATTR_PREFIX "%s",
+                 stored + strlen(STORED_PREFIX));
     free(xattr);
     return error;
 }

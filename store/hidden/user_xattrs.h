@@ -19,7 +19,10 @@ int user_xattr_set(const struct volume *volume, int fd, const char *name, const 
                    size_t length, int flags);
 int user_xattr_remove(const struct volume *volume, int fd, const char *name);
 
-/* The name of a stored attribute. -ENODATA if it is not one of these, and -EBADMSG as above. */
+/*
+ * The name of a stored attribute. -ENODATA if it is not one of these. With -EBADMSG it still sets a
+ * name, under which the attribute can be removed.
+ */
 int user_xattr_name(const struct volume *volume, int fd, const char *stored,
                     char name[XATTR_NAME_MAX + 1]);
 

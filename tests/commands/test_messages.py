@@ -12,7 +12,7 @@ import pytest
 from archive import archive_fixture  # noqa: F401
 from archive import EVERYWHERE, PLAIN, Archive, listing, places, write_tree
 from harness import BLOCK, flip, opened
-from host import MIB, run, spawn, wait_until
+from host import MIB, spawn, wait_until
 
 
 @places(*EVERYWHERE)

@@ -143,7 +143,7 @@ def test_an_ioctl_that_is_not_ours_is_no_matter_of_versions(volume):
 
 
 @pytest.mark.parametrize("request_, fields", [
-    *((request, {4: 1}) for request in VERSIONED),
+    *((request, {4: 1}) for request in VERSIONED if request != DECRYPT),
     (PASS, {GOAL: 11}), (PASS, {FLAGS: 128}), (PASS, {FLAGS: 1 << 31}), (PASS, {ALGS + 4: 1}),
     (PASS, {ALGS: 1 << 15}), (PASS, {EXPECTED_ALGS: 1 << 15}), (PASS, {EXPECTED_ALGS: 1 << 16}),
     (PASS, {EXPECTED: 1}), (PASS, {EXPECTED_ALGS: 1, EXPECTED + 20: 1}), (PASS, {RESULT: 1}),
@@ -263,6 +263,8 @@ def test_only_root_and_the_mounter_have_pages_decrypted(shared, folder):
     (folder / "file").write_bytes(b"secret")
     page = (shared.backing / folder.name / "file").read_bytes()
     assert send(folder, DECRYPT, {16: page})[16:23] == b"secret\0"
+    with fails(errno.EINVAL):
+        send(folder, DECRYPT, {4: 1, 16: page})
     with fails(errno.EBADMSG):
         send(folder, DECRYPT, {8: 1, 16: page})
     with fails(errno.EPERM):

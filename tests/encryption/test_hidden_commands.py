@@ -37,8 +37,9 @@ class Transcript:
         text = re.sub(r"sumfs: .* is stored as .*\n| \(stored as \S*\)", "", text)
         text = re.sub(r"\d{4}-\d\d-\d\dT\S+", "TIME", text)
         lines = text.splitlines()
-        in_any_order = command in ("scrub", "diff", "log", "health", "accept") or "--missing" in args
-        self.lines += [f"$ {command}: {done.returncode}", *(sorted(lines) if in_any_order else lines)]
+        if command in ("scrub", "diff", "log", "health", "accept") or "--missing" in args:
+            lines.sort()
+        self.lines += [f"$ {command}: {done.returncode}", *lines]
 
 
 def life_of(archive, contents, copy):
@@ -75,7 +76,7 @@ def life_of(archive, contents, copy):
         (mnt / "added").write_bytes(b"new")
     shutil.rmtree(volume.stored("gone"))
     volume.stored("z").unlink()
-    wait_until(lambda: not (archive.mounted and any((top / name).exists() for name in ("gone", "z"))),
+    wait_until(lambda: not (archive.mounted and ((top / "gone").exists() or (top / "z").exists())),
                "the mount has forgotten them")
     say("diff", top)
     say("scrub", top)
@@ -147,9 +148,26 @@ def test_a_backup_of_the_backing_directory_repairs_and_restores(sandbox, rng, st
     run("cp", "-r", archive.backing, backup := sandbox.folder() / "backup")
     archive.volume.damage("sub/deep/c", 7)
     shutil.rmtree(archive.volume.stored(LONG))
-    assert archive.json("repair", archive.top, "--from", backup, "--missing").summary["repaired"] == 2
+    outcome = archive.json("repair", archive.top, "--from", backup, "--missing")
+    assert outcome.summary["repaired"] == 2
     assert {name: archive.read(name) for name in contents} == contents
     assert archive.json("scrub", archive.top).summary["ok"] == len(contents)
+
+
+@pytest.mark.parametrize("state", STATES)
+@pytest.mark.parametrize("kind", ["hidden", "encrypted"])
+def test_files_that_are_made_anew_in_a_lost_directory_are_not_missing(sandbox, state, kind):
+    archive = Archive(sandbox, f"{state}-{kind}")
+    archive.fill({"d/again": b"first", "d/sub/lost": b"lost"})
+    archive.run("scrub", archive.top)
+    shutil.rmtree(archive.volume.stored("d"))
+    wait_until(lambda: not (archive.top / "d").exists(), "the mount has forgotten it")
+    archive.run("scrub", archive.top, rc=1)
+    with in_mount(archive) as mnt:
+        write_tree(mnt, {"d/again": b"second"})
+    assert archive.json("scrub", archive.top, rc=1).statuses == {"d/sub/lost": "missing"}
+    archive.run("accept", archive.top / "d/sub/lost")
+    archive.run("scrub", archive.top)
 
 
 def test_without_the_key_paths_are_the_stored_ones(sandbox):
@@ -173,7 +191,8 @@ def test_the_passphrase_is_read_once_and_a_wrong_one_makes_nothing_missing(sandb
     for args in ["verify", *paths], ["scan", *paths], ["log", paths[0]]:
         sandbox.sumfs(*args, "--passfile", "/dev/stdin", input=secret)
     (names := sandbox.folder() / "list").write_text(listing({paths[0]: b"content"}))
-    done = sandbox.sumfs("verify", "--manifest", names, "--passfile", "/dev/stdin", input="no", rc=2)
+    done = sandbox.sumfs("verify", "--manifest", names, "--passfile", "/dev/stdin", input="no",
+                         rc=2)
     assert "wrong passphrase" in done.stderr and "missing" not in done.stdout
 
 

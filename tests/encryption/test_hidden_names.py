@@ -110,10 +110,14 @@ def test_attributes_behave_as_elsewhere(volume):
     os.setxattr(stored, one, os.getxattr(stored, other))
     [intact] = {"user.a", "user.b"} & set(os.listxattr(path))
     [swapped] = {"user.a", "user.b"} - {intact}
-    with fails(errno.EIO):
-        os.getxattr(path, swapped)
+    [listed] = (name for name in os.listxattr(path) if name.startswith(f"user.{UNDECRYPTED}"))
+    for name in swapped, listed:
+        with fails(errno.EIO):
+            os.getxattr(path, name)
+    with fails(errno.EPERM):
+        os.setxattr(path, listed, b"")
     assert "does not decrypt" in volume.log
-    for name in intact, swapped:
+    for name in intact, listed:
         os.removexattr(path, name)
     assert not [name for name in os.listxattr(stored) if ".hidden." in name]
 
@@ -149,7 +153,7 @@ def test_entries_that_do_not_decrypt_are_shown_and_can_be_rescued(volume):
     volume.unmount()
     directory, file = volume.stored("dir"), volume.stored("dir/file")
     strays = {"rotten": file.name[:30] + "01"[file.name[30] == "0"] + file.name[31:],
-              "conflict": volume.stored("dir/" + "x" * 112).name + ".sync-conflict-20260101-12345678",
+              "conflict": volume.stored("dir/" + "x" * 112).name + ".sync-conflict-20260101-123456",
               "moved": volume.stored("file").name, "upper": file.name.upper()}
     for name in strays.values():
         shutil.copy2(file, directory / name)
@@ -167,14 +171,27 @@ def test_entries_that_do_not_decrypt_are_shown_and_can_be_rescued(volume):
         assert not os.path.lexists(volume.mnt / f"{UNDECRYPTED}{name}")
 
 
+def test_names_outvote_the_attribute_of_an_earlier_directory(volume):
+    for name in "old", "new":
+        (volume.mnt / name).mkdir()
+        (volume.mnt / name / "f").touch()
+    old, new = volume.stored("old"), volume.stored("new")
+    volume.unmount()
+    os.setxattr(new, ID_ATTRIBUTE, os.getxattr(old, ID_ATTRIBUTE))
+    (volume.mount().mnt / "new/g").touch()
+    assert sorted(os.listdir(volume.remount().mnt / "new")) == ["f", "g"]
+
+
 def test_a_damaged_link_gives_an_error_and_can_be_removed(volume):
     (volume.mnt / "link").symlink_to("target")
     stored = volume.stored("link")
     volume.unmount()
     stored.unlink()
     stored.symlink_to("/etc")
+    assert "link does not decrypt" in volume.run("verify", volume.backing, rc=3).stderr
     with fails(errno.EIO):
         os.readlink(volume.mount().mnt / "link")
+    assert "link does not decrypt" in volume.run("verify", volume.mnt, rc=3).stderr
     (volume.mnt / "link").unlink()
     assert "does not decrypt" in volume.log
 
@@ -258,7 +275,8 @@ def killed_at(volume, call, nth):
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("call", ["mkdirat", "unlinkat", "/^rename", "setxattr", "pwrite64", "fsync"])
+@pytest.mark.parametrize("call",
+                         ["mkdirat", "unlinkat", "/^rename", "setxattr", "pwrite64", "fsync"])
 @pytest.mark.parametrize("end", ["kill", "cut"])
 def test_a_crash_loses_no_name_and_leaves_no_directory_stuck(sandbox, config, call, end):
     """The tree is as it was after one of the steps, and can be removed."""

@@ -124,7 +124,7 @@ def test_mistakes_are_refused_and_change_nothing(sandbox, vault):
 def test_a_recovery_key_that_cannot_be_printed_is_an_error(sandbox, vault):
     done = run("sh", "-c", '"$@" >/dev/full', "sh", vault.program, "key", "add", vault.backing,
                "--recovery", "--passfile", vault.passfile, rc=2)
-    assert "remove its slot 'recovery'" in done.stderr
+    assert "key remove --label recovery" in done.stderr
 
 
 def test_a_copy_from_another_volume_never_replaces_the_right_one(sandbox, vault):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import reader
-from archive import Archive, Outcome, random_files, snapshot
+from archive import Archive, Outcome, listing, random_files, snapshot
 from harness import PAGE, PAGE_PAYLOAD, mtime_kept, refused
 from host import MIB, run
 from protection import GROUP, parity_file, protected, spoil, zero
@@ -123,6 +123,37 @@ def test_a_group_of_holes_needs_no_parity_but_must_stay_zeros(archive):
     assert keyless(archive, "verify", rc=3).statuses == {"f": "unverified"}
 
 
+def test_a_wiped_group_whose_parity_is_gone_too_does_not_pass_for_a_hole(archive):
+    path = archive.volume.mount().mnt / "f"
+    write_at(path, 0, b"start")
+    write_at(path, 2 * GROUP, b"end")
+    archive.volume.unmount()
+    zero(archive.backing / "f", 0, PAGE)
+    zero(parity_file(archive, "f"), 0, 16 * MIB)
+    assert keyless(archive, "verify", rc=3).statuses == {"f": "unverified"}
+
+
+def test_a_file_that_differs_from_a_list_is_not_ok(archive):
+    archive.fill({"f": b"content"})
+    archive.run("scan", archive.top, "--manifest", "-", input=listing({"f": b"other"}), rc=1)
+    assert keyless(archive, "verify", rc=3).statuses == {"f": "unverified"}
+
+
+def test_an_emptied_file_is_not_filled_again(archive):
+    archive.fill({"f": b"content"})
+    os.truncate(archive.backing / "f", 0)
+    assert keyless(archive, "repair", rc=1).statuses == {"f": "corrupt"}
+    assert (archive.backing / "f").read_bytes() == b""
+
+
+def test_damage_to_the_key_file_is_reported(sandbox, archive):
+    archive.fill({"f": b"content"})
+    spoil(archive.backing / ".sumfs/key", 20, 1)
+    assert "key is damaged" in keyless(archive, "verify").stderr
+    spoil(archive.backing / ".sumfs/key.copy", 20, 1)
+    refused(sandbox.sumfs("verify", archive.top, "--no-key", rc=None), "key file")
+
+
 EDITS = {
     "write": lambda path: write_at(path, 2 * PAGE, b"newer"),
     "append": lambda path: append(path, bytes(range(256)) * 20),
@@ -134,7 +165,7 @@ EDITS = {
 
 @pytest.mark.parametrize("edit, end", [
     (edit, end) for edit in EDITS for end in ("kill", "old-parity", "old-record")
-    if (edit, end) != ("punch", "old-record")])  # That is a zeroed sector to anyone without the key.
+    if (edit, end) != ("punch", "old-record")])  # Without the key, that is a zeroed sector.
 def test_an_edit_that_kept_mtime_is_never_undone(sandbox, rng, edit, end):
     archive = protected(sandbox, "unmounted-encrypted", 50)
     archive.fill({"f": rng.randbytes(10 * PAGE)})
@@ -168,7 +199,7 @@ def test_a_backup_and_parity_together_heal_what_neither_can(sandbox, archive, rn
     zero(path, 0, 100 * PAGE)
     zero(backup / "f", 7 * PAGE, 3 * PAGE)
     assert "name a backup with --from" in keyless(archive, "repair", rc=1).stderr
-    assert keyless(archive, "repair", "--from", backup).statuses == {"f": "healed"}
+    assert keyless(archive, "repair", "--from", backup).summary["repaired"] == 1
     assert path.read_bytes() == stored
 
 

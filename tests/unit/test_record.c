@@ -88,7 +88,8 @@ UNIT_TEST(optional_fields_stay_until_the_content_changes)
 
 UNIT_TEST(a_parity_link_outlives_a_change_but_its_stamp_does_not)
 {
-    const char *hex = "1d" "011a00" "05" ID CSUM "01" CLEAN NO_INTENTS TABLE;
+    const char *hex = "30" "011a00" "05" ID CSUM "01" "021000" "8813000000000000" CSUM
+                      CLEAN NO_INTENTS TABLE;
     struct decoded got;
 
     assert_int_equal(decode_hex(2, hex, &got), 0);
