@@ -180,6 +180,8 @@ static void *serve_small_files(void *context)
 {
     struct pool *pool = context;
 
+    /* Each that woke would otherwise take the core from one that is in the middle of a file. */
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     pthread_mutex_lock(&pool->resumed.lock);
     while (!pool->closing) {
         if (list_empty(&pool->waiting) || !list_empty(&pool->large)) {
