@@ -77,7 +77,7 @@ static void flush_member(struct commit_member *member, bool complete)
         member->flush_error = stored_flush_table(file);
     member->error = intent_begin_commit(file, member->flush_error, &member->intent);
     member->taking_part = !member->error;
-    if (complete || !file->writers || !member->intent.written.count)
+    if (complete || !file->writers || !intents_any(&member->intent.written))
         fold_if_quick(file);
     member->parity = file->state->record.parity;
 }

@@ -24,7 +24,7 @@ void intent_note_adopted(struct write_intent *intent);
  * Makes the stored record fit, durably, for a change of these bytes. An endless range allows a
  * change of size. -EAGAIN says that the file has turned out to be NEW.
  */
-int intent_cover(struct file *file, struct range range);
+int intent_cover(struct file *file, struct range change);
 
 /* Syncs a VALID file, and stores a record without intents, durably. */
 int intent_clear(struct file *file);
@@ -45,8 +45,8 @@ int intent_remove_record(struct file *file);
 /* What a commit knows of a file from before its sync. */
 struct intent_commit {
     uint64_t epoch, table_serial;
-    struct ranges written;   /* since the commit before */
-    struct ranges unflushed; /* must stay, since their table pages could not be written */
+    struct intents written;   /* since the commit before */
+    struct intents unflushed; /* must stay, since their table pages could not be written */
 };
 
 /*

@@ -34,6 +34,7 @@ struct cache {
     struct writeback_errors *errors;   /* writeback.c */
     struct committer *committer;       /* commit.c */
     struct backlog *backlog;           /* backlog.c; NULL unless mounted */
+    atomic_size_t snapshot_bytes;      /* snapshot.c */
 
     /* cache.c: as in struct config */
     atomic_uint parity_percent;
@@ -69,6 +70,7 @@ struct file {
     /* Held by whatever changes the content, and by a digest request that needs it to stay as it is.
      */
     pthread_mutex_t write_mutex;
+    atomic_uint waiting_writers; /* write.c: for that mutex */
     pthread_rwlock_t lock;
 
     struct content content; /* file.c opens it, and load.c sets its keys */
@@ -82,6 +84,7 @@ struct file {
     struct write_intent *intent;    /* intent.c: what a crash may leave in doubt */
     struct streams *streams;        /* streams.c: whole-file digests of writes in order */
     struct pending *pending;        /* pending.c: writes whose hashing is not finished */
+    struct list snapshots;          /* snapshot.c: digest requests that let writers go on */
     pthread_mutex_t sync_mutex;     /* writeback.c */
     atomic_bool building_parity;    /* parity_build.c */
     uint64_t no_evidence_ctime_ns;  /* evidence.c: a ctime at which it had none, or 0 */

@@ -48,6 +48,7 @@ static struct file *new_file(struct cache *cache, struct inode_key key)
     file->content.inode = (struct inode){-1, key};
     if (batcher_policy(cache->batcher) == BACKEND_CUDA)
         file->content.engine = &cache->cipher.engine;
+    list_init(&file->snapshots);
     pthread_mutex_init(&file->write_mutex, NULL);
     pthread_mutex_init(&file->sync_mutex, NULL);
     /* Overlapping readers must not keep a writer or a commit out for ever. */

@@ -166,7 +166,7 @@ static int use_record(struct file *file, const struct stat *st, struct found_rec
     pending_take_tail(file->pending);
     streams_stop(file->streams);
     /* Nothing is in doubt, so the next commit can close it. */
-    if (found->record.open && !found->record.intents.count) {
+    if (found->record.open && !intents_any(&found->record.intents)) {
         index_set_dirty(file);
         finish_healing(file);
     }

@@ -46,7 +46,7 @@ int parity_reader_select(struct parity_reader *reader, uint64_t offset)
     decoder_free(reader->decoder);
     reader->decoder = NULL;
     *group = group_at(&reader->layout, offset);
-    if (ranges_overlap(&file->state->record.intents, group->content))
+    if (intents_overlap(&file->state->record.intents, group->content))
         return 0;
 
     int error = by_table ? survey_group_csum(file, group, &csum) : 0;

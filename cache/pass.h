@@ -90,8 +90,8 @@ struct pass_result {
     uint64_t number;       /* and its filesystem_file_number */
     struct timespec mtime; /* when the reading began */
     uint64_t bytes_read;
-    struct ranges damage; /* or what was healed; empty if unknown; over RANGES_MAX, the nearest ones
-                             are joined */
+    /* Or what was healed, or is unverified. Empty if unknown. Over RANGES_MAX, some are joined. */
+    struct ranges damage;
 };
 
 /*

@@ -141,16 +141,19 @@ static bool draft_is_usable(const struct pass *pass, const struct verify_result 
     return !pass->plan.draft_optional || rebuild_can_store(pass->file, draft, whole->file_csum);
 }
 
-static void adopt_draft(struct pass *pass, uint64_t file_csum)
+static void adopt_draft(struct pass *pass, const struct verify_result *whole)
 {
+    uint64_t file_csum = whole->file_csum;
     struct file *file = pass->file;
     const struct file_state *state = file->state;
     bool contradicts_record =
         state->is != STATE_NEW && !state->record.partial &&
         (state->record.file_csum != file_csum || state->record.size != pass->plan.size);
 
-    if (contradicts_record || state->is == STATE_UNCLEAN || state->is == STATE_CHANGED ||
-        pass->contradicted)
+    if (state->is == STATE_UNCLEAN && pass->plan.comparison != COMPARE_NOTHING)
+        recovery_log_crash(file, &whole->unverified);
+    else if (contradicts_record || state->is == STATE_UNCLEAN || state->is == STATE_CHANGED ||
+             pass->contradicted)
         recovery_log_exception(file);
     if (state->is != STATE_NEW || (pass->contradicted & CLAIM_BIT(CLAIM_DIGEST_XATTR)))
         stored_note_stale_xattrs(file->stored);
@@ -171,7 +174,7 @@ static int keep_results(struct pass *pass, const struct verify_result *whole)
     bool adopts = !record_is_right && draft_is_usable(pass, whole);
 
     if (adopts)
-        adopt_draft(pass, whole->file_csum);
+        adopt_draft(pass, whole);
     state_add_digests(file->machine, result->algs, &result->digests);
     if (!state_is_protected(file->state))
         return 0;
@@ -242,10 +245,23 @@ static int conclude_sound_blocks(struct pass *pass, const struct verify_result *
     return whole && !only_hashes ? keep_results(pass, whole) : 0;
 }
 
-static enum status status_of(const struct file_state *state)
+/* After a crash, a marked block that still matches its entry is right. */
+static bool is_right_despite_intents(const struct pass *pass, const struct verify_result *found)
 {
+    const struct record *record = &pass->file->state->record;
+
+    return found && pass->rules->verifies && !found->unverified.count && !found->mismatches.count &&
+           !record->partial && !record_size_is_free(record, &(uint64_t){0});
+}
+
+static enum status status_of(const struct pass *pass, const struct verify_result *found)
+{
+    const struct file_state *state = pass->file->state;
+
     if (state_is_protected(state))
-        return state_is_complete(state) ? STATUS_OK : STATUS_UNVERIFIED;
+        return state_is_complete(state) || is_right_despite_intents(pass, found)
+                   ? STATUS_OK
+                   : STATUS_UNVERIFIED;
     return state->is == STATE_NEW ? STATUS_NEW : STATUS_CHANGED;
 }
 
@@ -289,6 +305,8 @@ int pass_conclude(struct pass *pass, const struct verify_result *found)
         damage_forget_range(file, pass->part);
     if (!error && result->status == STATUS_OK &&
         (!pass->rules->ignores_record || pass->rules->stores))
-        result->status = status_of(file->state);
+        result->status = status_of(pass, found);
+    if (result->status == STATUS_UNVERIFIED && found)
+        result->damage = found->unverified;
     return error;
 }

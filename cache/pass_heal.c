@@ -16,7 +16,7 @@ int pass_judge_parity(struct pass *pass)
 
     int error = survey_parity(pass->file, percent, pass_survey_depth(pass), pass->part,
                               pass->cancel, &stale);
-    if (stale.count || pass->mtime_is_stale)
+    if (stale.count || pass->mtime_is_stale || pass->file->state->is == STATE_UNCLEAN)
         pass->result.status = STATUS_UNPROTECTED;
     return error;
 }
@@ -107,7 +107,8 @@ int pass_try_healing(struct pass *pass)
     struct healing healing = {.file = file};
     int error = -ENODATA;
 
-    if (!pass->result.damage.count || (purpose == HEALER_TRIAL && !pass->rules->verifies))
+    if (!status_is_damage(pass->result.status) || !pass->result.damage.count ||
+        (purpose == HEALER_TRIAL && !pass->rules->verifies))
         return 0;
     pthread_rwlock_wrlock(&file->lock);
     healing.generation = file->state->generation;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "cache/evidence.h"
 #include "cache/fold.h"
 #include "cache/index.h"
@@ -9,6 +10,7 @@
 #include "cache/pending.h"
 #include "cache/read.h"
 #include "cache/rebuild.h"
+#include "cache/snapshot.h"
 #include "cache/write_completion.h"
 
 /* A pass over a file up to this size is over before anyone minds. */
@@ -56,13 +58,45 @@ static int compute_whole(struct file *file, unsigned algs, const struct cancel *
     return (int)(result.contradicts ? result.algs : algs & result.algs);
 }
 
+/* Ends a pass when the caller gives up, and also when the pass keeps a writer waiting. */
+struct yielding {
+    const struct file *file;
+    const struct cancel *caller;
+};
+
+static bool must_yield(void *context)
+{
+    const struct yielding *yielding = context;
+
+    return yielding->file->waiting_writers || is_cancelled(yielding->caller);
+}
+
+/* Returns as compute_whole does, or -EAGAIN if the writers must wait after all. */
+static int compute_beside_writers(struct file *file, enum digest_alg alg,
+                                  const struct cancel *cancel, struct digests *out)
+{
+    struct cancel yield = {must_yield, &(struct yielding){file, cancel}};
+    int result = compute_whole(file, DIGEST_BIT(alg), &yield, out);
+
+    if (result != -EINTR || is_cancelled(cancel))
+        return result;
+    /* The first write may make the file VALID, so that goes ahead. */
+    for (int i = 0; i < 100 && file->waiting_writers; i++)
+        clock_sleep(MILLISECOND_NS);
+    result = snapshot_digest(file, alg, cancel, out);
+    return result ? result : (int)DIGEST_BIT(alg);
+}
+
 int query_whole(struct file *file, enum digest_alg alg, const struct cancel *cancel,
                 struct digests *out)
 {
     if (query_at_hand(file, alg, out))
         return 0;
 
-    int algs = compute_whole(file, DIGEST_BIT(alg), cancel, out);
+    bool is_slow = file->state->size > QUICK_BYTES && !(DIGEST_BIT(alg) & DIGEST_COMBINING);
+    int algs = is_slow ? compute_beside_writers(file, alg, cancel, out) : -EAGAIN;
+    if (algs == -EAGAIN)
+        algs = compute_whole(file, DIGEST_BIT(alg), cancel, out);
     return algs < 0 ? algs : algs & DIGEST_BIT(alg) ? 0 : -EIO;
 }
 

@@ -69,13 +69,55 @@ int rebuild_range(struct file *file, struct range range, struct table *table, ui
     return compute_range(file, NULL, range, table, file_csum, cancel);
 }
 
-int rebuild_total(struct file *file, const struct ranges *ranges, struct table_totals *totals)
+static int renew_entry(struct file *file, uint64_t index, uint8_t *buffer, uint64_t *file_csum,
+                       struct ranges *differing)
+{
+    struct table *table = file->state->table;
+    uint64_t start = block_start(file, index), unused = 0;
+    struct entry old, entry = {0};
+    int error = table_get(table, one_block(index), &old);
+
+    if (error < 0 || (error = compute_entry(file, NULL, index, buffer, &entry)))
+        return error;
+    *file_csum += csum_term(index, entry.csum);
+    if (entry.csum == old.csum)
+        return 0;
+    ranges_add_widening(
+        differing, (struct range){start, start + block_length(file, index, file->state->size)});
+    error = table_trim(table);
+    return error ? error : table_put(table, one_block(index), &entry, &unused);
+}
+
+int rebuild_marked(struct file *file, uint64_t *file_csum, struct ranges *differing)
+{
+    const struct file_state *state = file->state;
+    struct blocks past_end = {blocks_of(file, EVERYTHING, state->size).end, UINT64_MAX};
+    uint8_t *buffer = malloc(block_bytes(file));
+    int error = buffer ? table_clear(state->table, past_end, &(uint64_t){0}) : -ENOMEM;
+
+    intents_for_each (run, &state->record.intents) {
+        struct blocks blocks = blocks_of(file, run, state->size);
+
+        for (uint64_t index = blocks.first; !error && index < blocks.end; index++) {
+            uint64_t data = next_data_block(file, NULL, index);
+
+            if (data > index &&
+                (index = min_u64(data, table_next(state->table, index))) >= blocks.end)
+                break;
+            error = renew_entry(file, index, buffer, file_csum, differing);
+        }
+    }
+    free(buffer);
+    return error;
+}
+
+int rebuild_total(struct file *file, const struct intents *intents, struct table_totals *totals)
 {
     const struct file_state *state = file->state;
     int unwritten = 0;
 
-    for (unsigned i = 0; i < ranges->count; i++) {
-        struct blocks blocks = blocks_of(file, ranges->at[i], state->record.size);
+    intents_for_each (run, intents) {
+        struct blocks blocks = blocks_of(file, run, state->record.size);
         int result = state->table ? table_total(state->table, blocks, totals) : -EBADMSG;
 
         if (result < 0)
@@ -110,13 +152,6 @@ static int salvage_range(struct file *file, struct range range, struct table *ta
     return error;
 }
 
-/* The gap before the index-th intent, or after the last. */
-static struct range gap_at(const struct ranges *intents, unsigned index)
-{
-    return (struct range){index ? intents->at[index - 1].end : 0,
-                          index < intents->count ? intents->at[index].start : RANGE_ENDLESS};
-}
-
 /* Where a new table's entries come from. */
 struct entry_source {
     bool salvage; /* from the old one, where that can be read */
@@ -133,9 +168,11 @@ static int rebuild(struct file *file, struct entry_source source, bool scratch)
 
     struct table *table = table_new(&params, scratch);
     int error = table ? 0 : -ENOMEM;
-    for (unsigned i = 0; !error && i <= state->record.intents.count; i++) {
-        struct range gap = gap_at(&state->record.intents, i);
+    for (struct range run = {0}; !error && run.end != RANGE_ENDLESS;) {
+        struct range gap = {.start = run.end};
 
+        run = intents_next(&state->record.intents, gap.start);
+        gap.end = run.start;
         if (gap.start < gap.end)
             error = source.salvage
                         ? salvage_range(file, gap, table, &file_csum)
@@ -213,7 +250,8 @@ int rebuild_check_table(struct file *file)
         error = rebuild_somewhere(file, (struct entry_source){0});
     if (error == -EBADMSG || error == -EIO)
         error = rebuild_with_parity(file, error);
-    if (!error && file->cache->options.mounted)
+    /* That of a deleted file went with its last name. */
+    if (!error && file->cache->options.mounted && !state->unlinked)
         log_notice("%s: its block table was lost or damaged, and is rebuilt", file_path(file).text);
     /* The csum of a partial record leaves out blocks that only the table could name. */
     if (error == -EBADMSG && state->record.partial) {

@@ -11,8 +11,14 @@
 int rebuild_range(struct file *file, struct range range, struct table *table, uint64_t *file_csum,
                   const struct cancel *cancel);
 
-/* Adds up the table's entries within these ranges. Returns as table_total does. */
-int rebuild_total(struct file *file, const struct ranges *ranges, struct table_totals *totals);
+/*
+ * Makes the entries under an UNCLEAN file's intents fit the content, and adds their terms to
+ * *file_csum, and the blocks whose entries did not fit to *differing.
+ */
+int rebuild_marked(struct file *file, uint64_t *file_csum, struct ranges *differing);
+
+/* Adds up the table's entries under these intents. Returns as table_total does. */
+int rebuild_total(struct file *file, const struct intents *intents, struct table_totals *totals);
 
 /*
  * Makes sure that the table adds up to the file csum, and rebuilds it if not. -EBADMSG says that it

@@ -11,6 +11,7 @@
 #include "cache/rebuild.h"
 #include "cache/stored_record.h"
 #include "cache/streams.h"
+#include "verify/status.h"
 
 /* A write to a file without digests first gives it all its entries, if it is no longer than this.
  */
@@ -52,13 +53,20 @@ int recovery_compare_touched(struct file *file, const struct cancel *cancel)
 
 void recovery_log_exception(const struct file *file)
 {
-    const char *what = file->state->is == STATE_UNCLEAN
-                           ? "ranges that were being written at a crash are"
-                       : file->state->is == STATE_VALID || file->state->is == STATE_NEW
-                           ? "its present content is"
-                           : "it was changed outside the mount, and is";
+    log_notice("%s: %s now taken as right", file_path(file).text,
+               file->state->is == STATE_CHANGED || file->state->is == STATE_TOUCHED
+                   ? "it was changed outside the mount, and is"
+                   : "its present content is");
+}
 
-    log_notice("%s: %s now taken as right", file_path(file).text, what);
+void recovery_log_crash(const struct file *file, const struct ranges *differing)
+{
+    struct damage_text ranges;
+
+    damage_format(&ranges, differing);
+    if (differing->count || record_size_is_free(&file->state->record, &(uint64_t){0}))
+        log_notice("%s: ranges that were being written at a crash are now taken as right: %s",
+                   file_path(file).text, differing->count ? ranges.text : "its size");
 }
 
 void recovery_adopt(struct file *file, struct table *table, uint64_t size, uint64_t file_csum)
@@ -102,23 +110,13 @@ int recovery_accept_readable(struct file *file)
 /* Computes the entries under an UNCLEAN file's intents from what is there. */
 static int recover_intents(struct file *file)
 {
-    const struct file_state *state = file->state;
-    const struct ranges *intents = &state->record.intents;
-    uint64_t file_csum = state->record.file_csum, worthless = 0;
-    int error = 0;
+    uint64_t file_csum = file->state->record.file_csum;
+    struct ranges differing = {0};
+    int error = rebuild_marked(file, &file_csum, &differing);
 
-    for (unsigned i = 0; !error && i < intents->count; i++) {
-        struct blocks blocks = blocks_of(file, intents->at[i], INT64_MAX);
-
-        if (intents->at[i].end == RANGE_ENDLESS)
-            blocks.end = UINT64_MAX;
-        error = table_clear(state->table, blocks, &worthless);
-        if (!error)
-            error = rebuild_range(file, intents->at[i], state->table, &file_csum, NULL);
-    }
     if (error)
         return error;
-    recovery_log_exception(file);
+    recovery_log_crash(file, &differing);
     state_recovered(file->machine, file_csum);
     stored_next_epoch(file->stored);
     index_set_dirty(file);

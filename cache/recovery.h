@@ -22,4 +22,7 @@ int recovery_accept_readable(struct file *file);
 /* Logs that the file's present content is about to be taken as right. */
 void recovery_log_exception(const struct file *file);
 
+/* The same for an UNCLEAN file, in which these marked blocks differ from their entries. */
+void recovery_log_crash(const struct file *file, const struct ranges *differing);
+
 #endif

@@ -38,14 +38,15 @@ int state_broken_invariant(const struct file_state *state, bool encrypted)
     bool protected = state_is_protected(state), touched = state->is == STATE_TOUCHED;
     bool same_mtime = record_mtime_matches(record->mtime, state->seen.st_mtim);
 
-    if ((record->intents.count != 0) != (state->is == STATE_UNCLEAN))
+    if (intents_any(&record->intents) != (state->is == STATE_UNCLEAN))
         return 1;
     if ((protected || touched) && state->size != record->size)
         return 2;
     if (encrypted ? touched || state->is == STATE_CHANGED
                   : (protected && !same_mtime) || (touched && same_mtime))
         return 3;
-    if (record->whole_algs && (record->partial || record->intents.count || state->is == STATE_NEW))
+    if (record->whole_algs &&
+        (record->partial || intents_any(&record->intents) || state->is == STATE_NEW))
         return 4;
     if (state->present_algs && protected)
         return 5;
@@ -157,7 +158,7 @@ void state_load_record(struct state_machine *machine, const struct stat *st,
     state->record = *record;
     state->former_stamp = 0;
     state->rightful_mtime = st->st_mtim;
-    if (record->intents.count) {
+    if (intents_any(&record->intents)) {
         enter_unclean(machine);
         return;
     }
@@ -256,7 +257,7 @@ void state_note_complete(struct state_machine *machine)
     enter(machine, STATE_VALID);
 }
 
-void state_mark_unclean(struct state_machine *machine, const struct ranges *intents,
+void state_mark_unclean(struct state_machine *machine, const struct intents *intents,
                         uint64_t csum_outside)
 {
     struct file_state *state = &machine->state;
@@ -275,7 +276,7 @@ void state_recovered(struct state_machine *machine, uint64_t file_csum)
 
     assert(state->is == STATE_UNCLEAN);
     record_content_changed(&state->record);
-    state->record.intents.count = 0;
+    state->record.intents = (struct intents){0};
     state->record.file_csum = file_csum;
     enter(machine, STATE_VALID);
 }

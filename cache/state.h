@@ -8,7 +8,7 @@
  *   UNLOADED  Nothing has been looked at yet.
  *   NEW       There is no record. Reads are not checked.
  *   VALID     The record says what the content should be. Reads are checked against the table.
- *   UNCLEAN   The same, but for the ranges under record.intents, whose entries are worthless:
+ *   UNCLEAN   The same, but for the ranges under record.intents, whose entries may be stale:
  *             a crash or a failed write came between changing the data and the table.
  *   TOUCHED   The mtime is not the record's, but the size is. The content may be the same, and
  *             nobody has compared it yet. Reads are not checked.
@@ -150,7 +150,7 @@ void state_note_entries(struct state_machine *machine, uint64_t csum_change);
 void state_note_complete(struct state_machine *machine);
 
 /* The entries under these intents cannot be trusted. The others add up to csum_outside. */
-void state_mark_unclean(struct state_machine *machine, const struct ranges *intents,
+void state_mark_unclean(struct state_machine *machine, const struct intents *intents,
                         uint64_t csum_outside);
 
 /* Those entries have been computed anew, and all of them add up to file_csum. */

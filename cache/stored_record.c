@@ -287,7 +287,7 @@ static int write_record(struct file *file, struct record *record, bool external)
 
 int stored_write(struct file *file, struct record *record)
 {
-    bool xattrs_must_go = record->intents.count || file->stored->xattrs == XATTRS_STALE;
+    bool xattrs_must_go = intents_any(&record->intents) || file->stored->xattrs == XATTRS_STALE;
     int result = xattrs_must_go ? stored_remove_xattrs(file) : 0;
 
     if (result >= 0)

@@ -13,6 +13,7 @@
 #include "cache/pending.h"
 #include "cache/rebuild.h"
 #include "cache/recovery.h"
+#include "cache/snapshot.h"
 #include "cache/stored_record.h"
 #include "cache/write_completion.h"
 
@@ -162,6 +163,14 @@ static int prepare_and_plan(struct file *file, struct edit *edit)
     return error ? error : edit_plan(file, edit);
 }
 
+static void lock_for_change(struct file *file)
+{
+    file->waiting_writers++;
+    pthread_mutex_lock(&file->write_mutex);
+    pthread_rwlock_wrlock(&file->lock);
+    file->waiting_writers--;
+}
+
 /* Returns the bytes written, or an error. */
 static ssize_t run_edit(struct file *file, struct edit *edit, const struct write_reply *reply)
 {
@@ -171,8 +180,7 @@ static ssize_t run_edit(struct file *file, struct edit *edit, const struct write
     int error;
 
     pending_throttle(file->pending);
-    pthread_mutex_lock(&file->write_mutex);
-    pthread_rwlock_wrlock(&file->lock);
+    lock_for_change(file);
 
     /* Check what will be kept, and tell the stored record what will not. */
     bool needed;
@@ -185,6 +193,7 @@ static ssize_t run_edit(struct file *file, struct edit *edit, const struct write
 
     /* Change the backing file. */
     if (needed && !error) {
+        snapshot_save(file, edit_intent(edit));
         state_note_new_pages(file->machine, edit_intent(edit));
         backlog_note_change(file);
         outcome = change_backing_file(file, edit);
@@ -243,8 +252,7 @@ static int edit_without_data(struct file *file, struct edit edit)
 /* Needs nothing of the old content or table, and no space, so it is the way out of any trouble. */
 static int empty(struct file *file)
 {
-    pthread_mutex_lock(&file->write_mutex);
-    pthread_rwlock_wrlock(&file->lock);
+    lock_for_change(file);
     int result = load_refresh(file);
     if (!result)
         result = intent_remove_record(file);

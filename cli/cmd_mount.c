@@ -19,6 +19,7 @@
 #include "fs/mount_catalog.h"
 #include "fs/mountpoint.h"
 #include "scrub/target.h"
+#include "store/reserve.h"
 
 #define SHORT_OPTIONS ":fho:nst:v"
 
@@ -157,6 +158,7 @@ static int serve(const struct mount_request *request, int ready_fd)
         return EXIT_ERROR;
     }
     fs_block_signals();
+    reserve_open(volume);
 
     struct config config = volume->config;
     config_apply(&config, &options->settings);

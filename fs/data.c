@@ -15,7 +15,7 @@
 
 static int check_reader(fuse_req_t req, const struct handle *handle)
 {
-    struct cancel cancel = request_cancel(req);
+    struct cancel cancel = request_cancel_if_ending(req);
 
     return handle->unchecked ? file_require_protected(handle->file, &cancel) : 0;
 }

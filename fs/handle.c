@@ -83,7 +83,7 @@ static int finish_open(fuse_req_t req, const struct handle *handle, struct fuse_
         return error;
     }
     if (target->fs->options.strict && !handle->unchecked) {
-        struct cancel cancel = request_cancel(req);
+        struct cancel cancel = request_cancel_if_ending(req);
 
         error = file_require_protected(handle->file, &cancel);
     }

@@ -107,4 +107,7 @@ int target_get_file(const struct target *target, unsigned flags, struct file **f
 /* Gives up when the caller is interrupted or the mount is ending. */
 struct cancel request_cancel(fuse_req_t req);
 
+/* The same for a call that nobody expects to give EINTR: only a signal to terminate ends it. */
+struct cancel request_cancel_if_ending(fuse_req_t req);
+
 #endif

@@ -183,7 +183,7 @@ static int get_parity(const struct getxattr_ctx *ctx)
 int virtual_xattr_get(fuse_req_t req, const struct target *target, const char *name, char *value,
                       size_t capacity)
 {
-    struct getxattr_ctx ctx = {req, target, NULL, request_cancel(req), value, capacity};
+    struct getxattr_ctx ctx = {req, target, NULL, request_cancel_if_ending(req), value, capacity};
     struct xattr_name parsed = parse_name(target->fs, name);
     char number[16];
 
@@ -249,7 +249,7 @@ size_t virtual_xattr_list(fuse_req_t req, const struct target *target, char *nam
 static int compare_value(fuse_req_t req, const struct target *target,
                          const struct xattr_name *parsed, const char *value)
 {
-    struct cancel cancel = request_cancel(req);
+    struct cancel cancel = request_cancel_if_ending(req);
     char hex[DIGEST_HEX_BYTES];
     struct digests digests;
     struct file *file;

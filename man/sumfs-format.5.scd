@@ -240,6 +240,8 @@ The body has these types:
 :  The 16-byte id of a table file.
 |  0x83
 :  An inline table.
+|  0x84
+:  More write intents: a shift in one byte, and a bitmap of up to 512 bytes.
 |  0x40 + id
 :  The whole-file digest with that id.
 
@@ -269,18 +271,23 @@ open.
 A write intent is a range of bytes that may have been written. Its end is
 exclusive. Start and end are multiples of the block size, except that an end
 with all 64 bits set is _endless_: the intent covers everything from its start
-on. A slot whose start equals its end is unused. Only an open record has
-intents. In an open record:
+on. A slot whose start equals its end is unused.
+
+Bit n of the bitmap, counted from the lowest bit of its first byte, is an intent on the
+n-th _region_ of 2^shift bytes. The shift is at least that of the blocks, and at most 51.
+
+Only an open record has intents. In an open record:
 
 - mtime is not compared.
-- Blocks within intents are unknown, whatever their entries say.
+- A block within an intent is right if it matches its entry, and otherwise unknown.
 - The file csum covers only the blocks outside the intents.
 - The size is compared, unless an intent is endless. Then the file's own size
   counts, and must reach that intent's start.
 
-An overwrite puts an intent on each aligned 64 MiB that it touches, short of any
-known damage. A record has one slot, and one more for every two whole such
-regions, rounded up, so that intents need no more space.
+*sumfs* chooses the least shift, from 18 on, with which 4,096 regions reach over the file.
+It uses slots for the endless intent, and for the parts of a region that has known damage. A
+clean record has one slot, and a bitmap for the whole file if that is longer than a region,
+so that intents need no more space.
 
 ## Partial records
 
@@ -336,8 +343,8 @@ file and of each block, its record has 3 (head) + 30 (flags to file csum) + 19
 (one slot) + 23 (whole file) + 6 + 2 x 29 (inline table) + 8 (seal) = 147 bytes.
 Encrypted, the file id, salt, nonce and tag make that 197.
 
-A plain file of 1 GiB has nine slots and a table file, so its record has
-3 + 30 + 147 + 23 + 19 + 8 = 230 bytes.
+A plain file of 1 GiB has a bitmap and a table file, so its record has
+3 + 30 + 19 + 516 + 23 + 19 + 8 = 618 bytes.
 
 # EVIDENCE
 

@@ -1274,6 +1274,10 @@ _.sumfs/damaged_
 	*verify* of an unmounted volume writes nothing, so repair what it finds
 	before you write to those files.
 
+_.sumfs/reserve_
+	On XFS, 1 MiB that a mount sets aside, so that files can be overwritten and emptied
+	when the disk is full. It holds nothing.
+
 _.sumfs/key_, _.sumfs/key.copy_
 	An encrypted volume's key slots, twice. Nothing can be read without one of them.
 

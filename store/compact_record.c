@@ -32,7 +32,8 @@ void compact_record_trim(struct record *record, struct record_entries *entries)
 
 static void write_intent(struct byte_writer *writer, const struct record *record)
 {
-    struct range intent = record->intents.count ? record->intents.at[0] : (struct range){0};
+    struct range intent =
+        record->intents.ranges.count ? record->intents.ranges.at[0] : (struct range){0};
 
     bytes_write_number(writer, intent.start >> record->block_shift, 4);
     bytes_write_number(
@@ -103,7 +104,7 @@ static void read_intent(struct byte_reader *reader, struct record *record)
     uint64_t end = bytes_read_number(reader, 4, ENDLESS_BLOCK);
 
     bytes_require(reader, first <= end);
-    ranges_add(&record->intents,
+    ranges_add(&record->intents.ranges,
                (struct range){first << record->block_shift,
                               end == ENDLESS_BLOCK ? RANGE_ENDLESS : end << record->block_shift});
 }
@@ -139,7 +140,8 @@ int compact_record_decode(const uint8_t *bytes, size_t length, struct record *re
     else
         record->no_evidence_ns = bytes_read_number(&reader, 8, UINT64_MAX);
     read_digest(&reader, record);
-    bytes_require(&reader, !record->whole_algs || !(record->partial || record->intents.count));
+    bytes_require(&reader,
+                  !record->whole_algs || !(record->partial || intents_any(&record->intents)));
 
     if (flags & FLAG_BLOCK_DIGEST) {
         bytes_require(&reader, entry->csum && (record->whole_algs & DIGEST_STRONG));

@@ -27,6 +27,13 @@ bool filesystem_has_syncfs(int fd)
     }
 }
 
+bool filesystem_is_xfs(int fd)
+{
+    struct statfs fs;
+
+    return fstatfs(fd, &fs) == 0 && (uint32_t)fs.f_type == XFS_SUPER_MAGIC;
+}
+
 bool filesystem_keeps_inode_numbers(int fd)
 {
     struct statfs fs;

@@ -8,6 +8,8 @@
 /* Whether syncfs makes all its files durable. FUSE, for one, returns success and does nothing. */
 bool filesystem_has_syncfs(int fd);
 
+bool filesystem_is_xfs(int fd);
+
 /* Whether a file's inode number is the same after a remount. FUSE and SMB may make them up. */
 bool filesystem_keeps_inode_numbers(int fd);
 

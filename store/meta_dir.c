@@ -333,6 +333,7 @@ static int remove_if_ours(void *context, const char *name)
         META_CONFIG_DRAFT_NAME,
         META_DAMAGED_NAME,
         META_DAMAGED_DRAFT_NAME,
+        META_RESERVE_NAME,
         META_CATALOG_LOCK_NAME,
         META_CATALOG_NAME,
         META_CATALOG_JOURNAL_NAME,

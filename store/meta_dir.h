@@ -13,6 +13,7 @@
 #define META_CONFIG_DRAFT_NAME "config.new"
 #define META_DAMAGED_NAME "damaged"
 #define META_DAMAGED_DRAFT_NAME "damaged.new"
+#define META_RESERVE_NAME "reserve"
 #define META_CATALOG_NAME "catalog.db"
 #define META_CATALOG_JOURNAL_NAME "catalog.db-journal" /* SQLite's choice */
 #define META_CATALOG_ASIDE_NAME "catalog.db.damaged"

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/io.h"
 #include "store/config.h"
 
 enum {
@@ -24,6 +25,7 @@ enum field_type {
     FIELD_INTENTS = FIELD_REQUIRED | 1,
     FIELD_TABLE_ID = FIELD_REQUIRED | 2,
     FIELD_ENTRIES = FIELD_REQUIRED | 3,
+    FIELD_REGIONS = FIELD_REQUIRED | 4,
 };
 
 static size_t packed_bytes(const struct record_entries *entries)
@@ -52,19 +54,36 @@ static void write_field(struct byte_writer *writer, unsigned type, const void *v
     bytes_write(writer, value, length);
 }
 
+unsigned record_region_shift(const struct record *record)
+{
+    unsigned shift = intents_region_shift(record->size, record->block_shift);
+
+    return record->size > (uint64_t)1 << shift ? shift : 0;
+}
+
+/* A clean record has a slot and a bitmap too, so that intents need no space. */
 static void write_intents(struct byte_writer *writer, const struct record *record)
 {
-    /* Room for as many intents as a file of this size can have, so that they need no space. */
-    uint64_t slots = min_u64(1 + div_round_up(record->size / INTENT_REGION_BYTES, 2), RANGES_MAX);
+    const struct intents *intents = &record->intents;
+    const struct ranges *ranges = &intents->ranges;
+    uint64_t slots = max_u64(ranges->count, 1);
+    unsigned shift = intents->region_shift ? intents->region_shift : record_region_shift(record);
 
-    slots = max_u64(slots, record->intents.count);
     write_field_head(writer, FIELD_INTENTS, slots * INTENT_SLOT_BYTES);
     for (unsigned i = 0; i < slots; i++) {
-        struct range intent = i < record->intents.count ? record->intents.at[i] : (struct range){0};
-
-        bytes_write_number(writer, intent.start, 8);
-        bytes_write_number(writer, intent.end, 8);
+        bytes_write_number(writer, ranges->count ? ranges->at[i].start : 0, 8);
+        bytes_write_number(writer, ranges->count ? ranges->at[i].end : 0, 8);
     }
+    if (!shift)
+        return;
+
+    size_t length = sizeof(intents->regions);
+    while (length > div_round_up(record->size, (uint64_t)8 << shift) &&
+           !intents->regions[length - 1])
+        length--;
+    write_field_head(writer, FIELD_REGIONS, 1 + length);
+    bytes_write_number(writer, shift, 1);
+    bytes_write(writer, intents->regions, length);
 }
 
 static void write_entries(struct byte_writer *writer, const struct record_entries *entries)
@@ -165,8 +184,18 @@ static void read_intents(struct byte_reader *reader, uint64_t slots, struct reco
         intent.end = bytes_read_number(reader, 8, UINT64_MAX);
         bytes_require(reader, intent.start <= intent.end && intent.start % block_bytes == 0 &&
                                   (intent.end == RANGE_ENDLESS || intent.end % block_bytes == 0));
-        ranges_add(&record->intents, intent);
+        ranges_add(&record->intents.ranges, intent);
     }
+}
+
+static void read_regions(struct byte_reader *reader, struct record *record)
+{
+    struct intents *intents = &record->intents;
+    unsigned shift = (unsigned)bytes_read_number(reader, 1, INTENT_MAX_SHIFT);
+
+    bytes_require(reader, shift >= record->block_shift);
+    bytes_read(reader, intents->regions, min_u64(reader->left, sizeof(intents->regions)));
+    intents->region_shift = io_is_zero(intents->regions, sizeof(intents->regions)) ? 0 : shift;
 }
 
 static void read_digest(struct byte_reader *reader, enum digest_alg alg, struct record *record)
@@ -249,6 +278,8 @@ static bool read_body_v2(struct byte_reader *reader, struct record *record,
     while (next_field(reader, seen, &field)) {
         if (field.type == FIELD_INTENTS) {
             read_intents(&field.value, field.value.left / INTENT_SLOT_BYTES, record);
+        } else if (field.type == FIELD_REGIONS) {
+            read_regions(&field.value, record);
         } else if (field.type == FIELD_TABLE_ID) {
             bytes_read(&field.value, &record->table_id, sizeof(record->table_id));
         } else if (field.type == FIELD_ENTRIES) {
@@ -330,9 +361,9 @@ int record_decode_head(unsigned version, const uint8_t *bytes, size_t length,
 
 static bool is_consistent(const struct record *record, const struct record_entries *entries)
 {
-    bool has_unknown_blocks = record->partial || record->intents.count;
+    bool has_unknown_blocks = record->partial || intents_any(&record->intents);
 
-    return (record->open || !record->intents.count) &&
+    return (record->open || !intents_any(&record->intents)) &&
            !(record->whole_algs && has_unknown_blocks) &&
            entries->count <= div_round_up(record->size, (uint64_t)1 << record->block_shift) &&
            record_has_room(entries);
@@ -377,10 +408,9 @@ bool record_mtime_matches(struct timespec recorded, struct timespec actual)
 
 bool record_size_is_free(const struct record *record, uint64_t *least_size)
 {
-    const struct ranges *intents = &record->intents;
+    uint64_t start = intents_endless_start(&record->intents);
 
-    if (!intents->count || intents->at[intents->count - 1].end != RANGE_ENDLESS)
-        return false;
-    *least_size = intents->at[intents->count - 1].start;
-    return true;
+    if (start != RANGE_ENDLESS)
+        *least_size = start;
+    return start != RANGE_ENDLESS;
 }

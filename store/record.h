@@ -4,15 +4,12 @@
 
 #include <time.h>
 
-#include "base/ranges.h"
 #include "store/entry.h"
+#include "store/intents.h"
 #include "store/meta_dir.h"
 
 #define RECORD_VERSION 2
 #define RECORD_MAX_BYTES 4000
-
-/* An overwrite puts a write intent on the whole of each such region that it touches. */
-#define INTENT_REGION_BYTES ((uint64_t)64 << 20)
 
 #define RECORD_MAX_ENTRIES 50
 
@@ -49,7 +46,7 @@ struct record {
     struct timespec mtime;
     uint64_t file_csum; /* the sum of csum_term over the blocks outside the intents */
     struct object_id table_id;
-    struct ranges intents;
+    struct intents intents;
     struct parity_link parity;
     uint64_t no_evidence_ns; /* from the compact form: when the file had no evidence, or 0 */
 
@@ -85,14 +82,23 @@ static inline void record_content_changed(struct record *record)
     record->unknown.head_bytes = record->unknown.body_bytes = 0;
 }
 
-/* Whether the entry of a block, which has this csum, says nothing about it. */
+static inline bool record_block_is_marked(const struct record *record, uint64_t index)
+{
+    uint64_t start = index << record->block_shift;
+
+    return intents_any(&record->intents) &&
+           intents_cover(&record->intents, (struct range){start, start + 1});
+}
+
+/* Whether the entry of a block, which has this csum, cannot show it to be damaged. */
 static inline bool record_block_is_unknown(const struct record *record, uint64_t index,
                                            uint64_t csum)
 {
-    return (record->partial && !csum) ||
-           (record->intents.count &&
-            ranges_contain(&record->intents, index << record->block_shift));
+    return (record->partial && !csum) || record_block_is_marked(record, index);
 }
+
+/* The shift of the bitmap's regions for a file of this size. 0 for one that is within a region. */
+unsigned record_region_shift(const struct record *record);
 
 /* Whether the entries leave the record at about 2 KB. */
 bool record_has_room(const struct record_entries *entries);

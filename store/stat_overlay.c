@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/util.h"
+#include "store/reserve.h"
 
 #define STRIPES 64
 
@@ -134,7 +135,7 @@ void stat_overlay_reset(struct inode_key key)
     stat_overlay_unlock_after_change(key);
 }
 
-static int perform(int fd, const struct call *call)
+static int perform_once(int fd, const struct call *call)
 {
     switch (call->kind) {
     case CALL_OPEN:
@@ -151,6 +152,17 @@ static int perform(int fd, const struct call *call)
     if (length == -EBADF)
         length = io_result(getxattr(io_link(fd).path, call->name, call->value, call->length));
     return length;
+}
+
+static int perform(int fd, const struct call *call)
+{
+    int result = perform_once(fd, call);
+
+    if (result == -ENOSPC && reserve_release()) {
+        result = perform_once(fd, call);
+        reserve_refill();
+    }
+    return result;
 }
 
 static bool can_lift(const struct stat *st)

@@ -27,14 +27,17 @@ static struct range block_of(const struct chunk *chunk, size_t i)
     return (struct range){i << shift, min_u64((i + 1) << shift, chunk->length)};
 }
 
+static void widen(const struct chunk *chunk, struct range *range, struct range part)
+{
+    if (range->start == range->end)
+        range->start = chunk->offset + part.start;
+    range->start = min_u64(range->start, chunk->offset + part.start);
+    range->end = max_u64(range->end, chunk->offset + part.end);
+}
+
 static void note_mismatch(struct chunk *chunk, struct range part)
 {
-    struct range *mismatch = &chunk->mismatch;
-
-    if (mismatch->start == mismatch->end)
-        mismatch->start = chunk->offset + part.start;
-    mismatch->start = min_u64(mismatch->start, chunk->offset + part.start);
-    mismatch->end = max_u64(mismatch->end, chunk->offset + part.end);
+    widen(chunk, &chunk->mismatch, part);
 }
 
 static void note_failure(struct chunk *chunk)
@@ -69,6 +72,7 @@ static bool plan_blocks(struct chunk *chunk, const struct record *record)
 
         block->known =
             compared && !record_block_is_unknown(record, chunk->blocks.first + i, entry->csum);
+        block->marked = compared && record_block_is_marked(record, chunk->blocks.first + i);
 
         unsigned stored = block->known ? entry->algs : 0;
         block->algs = plan->comparison == COMPARE_DIGESTS ? stored : wanted & ~stored;
@@ -127,6 +131,8 @@ static void compare_csums(struct chunk *chunk, const uint8_t *data, struct range
         uint64_t csum = block_csum(data + (part.start - piece.start), part.end - part.start);
         if (block->known && csum != entry->csum)
             note_mismatch(chunk, part);
+        if (block->marked && csum != entry->csum)
+            widen(chunk, &chunk->unverified, part);
         if (!block->known || !csum)
             entry->algs = 0;
         if (!csum)

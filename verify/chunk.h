@@ -9,6 +9,7 @@
 
 struct chunk_block {
     bool known;    /* the entry is to be compared with */
+    bool marked;   /* it lies under an intent */
     unsigned algs; /* to be computed */
 };
 
@@ -40,7 +41,7 @@ struct chunk {
 
     /* What it found. */
     uint64_t file_csum;
-    struct range mismatch;
+    struct range mismatch, unverified;
     bool draft_failed, device_disagreed;
 
     struct chunk_block block_plans[CHUNK_MAX_BYTES >> BLOCK_MIN_SHIFT];

@@ -18,6 +18,7 @@ struct verify {
     uint64_t folded_bytes;
     struct list early_chunks; /* that wait for their turn in the fold, by offset */
     uint64_t cursor;
+    uint64_t data_end; /* the next hole, if that is past the cursor */
     unsigned outstanding;
     struct queue *parked_queue; /* gets parked_link when outstanding falls to 0 */
     struct list *parked_link;
@@ -145,6 +146,7 @@ static void end_chunk(struct chunk *chunk, int error)
     result->file_csum += chunk->file_csum;
     result->bytes_read += chunk->length;
     ranges_add_widening(&result->mismatches, chunk->mismatch);
+    ranges_add_widening(&result->unverified, chunk->unverified);
     if (verify->fold) {
         fold_in_order(verify, chunk);
         chunk = NULL;
@@ -181,6 +183,15 @@ static uint64_t skip_holes(const struct verify_plan *plan, const struct verify_s
     return min_u64(index, div_round_up(plan->size, (uint64_t)1 << shift)) << shift;
 }
 
+/* The start of a later block that begins in a hole. */
+static uint64_t find_hole(const struct verify_plan *plan, const struct verify_source *source,
+                          uint64_t offset)
+{
+    uint64_t hole = min_u64(content_seek(source->content, offset, SEEK_HOLE), plan->size);
+
+    return round_up(max_u64(hole, offset + 1), (uint64_t)1 << plan->block_shift);
+}
+
 /* Moves the cursor on, and returns the range of the next chunk, which is empty if none is due. */
 static struct range next_range(struct verify *verify, const struct verify_source *source,
                                uint64_t step, uint64_t *advance, bool *alone)
@@ -189,8 +200,12 @@ static struct range next_range(struct verify *verify, const struct verify_source
 
     pthread_mutex_lock(&verify->lock);
     uint64_t start = verify->cursor;
-    if (start < source->end && plan->sparse && !plan->whole_algs)
+    if (start < source->end && plan->sparse && !plan->whole_algs) {
         start = skip_holes(plan, source, start);
+        if (start >= verify->data_end)
+            verify->data_end = find_hole(plan, source, start);
+        step = min_u64(step, verify->data_end - start);
+    }
 
     bool ended = verify->result.error || start >= source->end;
     uint64_t stop = ended ? UINT64_MAX : max_u64(start, min_u64(start + step, source->pause));

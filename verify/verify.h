@@ -71,6 +71,7 @@ struct verify_result {
     uint64_t file_csum; /* of the blocks read, unless they were compared by strong digests */
     struct digests whole;
     struct ranges mismatches; /* with any, the two above are worthless */
+    struct ranges unverified; /* blocks under intents that differ from their entries */
 };
 
 enum verify_progress {

@@ -58,7 +58,7 @@ def test_the_worked_sizes(sandbox, config, rng):
     lengths = {name: len(os.getxattr(volume.backing / name, reader.RECORD))
                for name in ("small", "large")}
     # Nobody asked for the large file's SHA-1, whose field of 23 bytes the page counts.
-    assert lengths == {"small": 147 + wrapping, "large": 230 - 23 + wrapping}
+    assert lengths == {"small": 147 + wrapping, "large": 618 - 23 + wrapping}
     assert stored.table_path("large").stat().st_size == 540_672 < 40 * GIB // BLOCK
     assert [(volume.backing / name).stat().st_size for name in ("one", "small", "large")] == (
         [4096, 102_400, 265_253 * 4096] if volume.encrypted else [1, 100_000, GIB])

@@ -26,7 +26,7 @@ ENDLESS = 2**64 - 1
 DIGESTS = {0: ("sha1", 20), 1: ("md5", 16), 2: ("sha256", 32), 3: ("xxh3", 8),
            4: ("sha512", 64), 5: ("blake3", 32), 6: ("crc32c", 4), 7: ("crc64nvme", 8)}
 COLUMNS_1 = [(0, 20), (1, 16), (2, 32)]
-DIGEST_FIELD, REQUIRED, INTENTS, TABLE_ID, ENTRIES = 0x40, 0x80, 0x81, 0x82, 0x83
+DIGEST_FIELD, REQUIRED, INTENTS, TABLE_ID, ENTRIES, REGIONS = 0x40, 0x80, 0x81, 0x82, 0x83, 0x84
 PARITY_LINK = 0x01
 COMPACT = 4
 
@@ -224,6 +224,12 @@ def parse_intents(slots):
     return [(start, end) for start, end in struct.iter_unpack("<QQ", slots) if start != end]
 
 
+def parse_regions(shift, *bitmap):
+    require(len(bitmap) <= 512 and shift <= 51, "bitmap of intents")
+    return [(n << shift, n + 1 << shift) for n in range(8 * len(bitmap))
+            if bitmap[n // 8] >> n % 8 & 1]
+
+
 def parse_rest_1(record, stream, external):
     record.marks = parse_intents(take(stream, f"{16 * take(stream, 'B')[0]}s")[0])
     record.digests = take_digests(stream, [*COLUMNS_1, (3, 8)])
@@ -244,11 +250,12 @@ def parse_parity_link(value):
 def parse_rest_2(record, stream):
     fields = record.fields = parse_fields(stream.read())
     require(all(kind < REQUIRED for kind in record.head_fields), "unknown required field")
-    require(all(kind <= ENTRIES and kind != REQUIRED for kind in fields), "unknown required field")
+    require(all(kind <= REGIONS and kind != REQUIRED for kind in fields), "unknown required field")
     require((TABLE_ID in fields) != (ENTRIES in fields), "exactly one table")
     if PARITY_LINK in record.head_fields:
         record.parity = parse_parity_link(record.head_fields[PARITY_LINK])
     record.marks = parse_intents(fields.get(INTENTS, b""))
+    record.marks += parse_regions(*fields[REGIONS]) if REGIONS in fields else []
     record.digests = named({kind - DIGEST_FIELD: value for kind, value in fields.items()})
     record.table_id = fields.get(TABLE_ID, b"")
     if ENTRIES in fields:

@@ -117,7 +117,8 @@ def findings(volume, rc):
     result = volume.run("verify", volume.backing, "--json", rc=rc)
     assert result.returncode != 2, result.stderr
     lines = [json.loads(line) for line in result.stdout.splitlines()]
-    return {os.path.basename(line["path"]): worded(line["status"], line["ranges"])
+    return {os.path.basename(line["path"]):
+            worded(line["status"], [] if line["status"] == "unverified" else line["ranges"])
             for line in lines if line.get("status", "ok") != "ok"}
 
 

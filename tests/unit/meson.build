@@ -41,6 +41,7 @@ unit_tests = {
   'cpu_kernels': [fixture_dep, fake_device_dep],
   'erasure': [fixture_dep],
   'geometry': [unit_dep, parity_dep],
+  'intents': [unit_dep, store_dep],
   'manifest': [unit_dep, scrub_dep],
   'ranges': [unit_dep],
   'record': [unit_dep, store_dep],

@@ -66,10 +66,10 @@ UNIT_TEST(the_file_csum_leaves_out_a_block_under_the_intent)
     struct decoded got;
 
     assert_comes_back("01" SHAPE CSUM ENDLESS NO_DIGEST, &got);
-    assert_int_equal(got.record.intents.at[0].end, RANGE_ENDLESS);
+    assert_int_equal(got.record.intents.ranges.at[0].end, RANGE_ENDLESS);
     assert_int_equal(got.record.file_csum, 0);
     assert_comes_back("01" SHAPE CSUM SECOND_BLOCK NO_DIGEST, &got);
-    assert_int_equal(got.record.intents.at[0].start, 4096);
+    assert_int_equal(got.record.intents.ranges.at[0].start, 4096);
     assert_int_equal(got.record.file_csum, csum_term(0, 0x22));
 }
 

@@ -193,13 +193,15 @@ UNIT_TEST(the_largest_records_come_back_whole)
 /* A full disk must not refuse the write intent of an overwrite. */
 UNIT_TEST(intents_need_no_more_room)
 {
-    struct record record = {.external = true, .block_shift = 16, .size = 9 * INTENT_REGION_BYTES};
+    struct record record = {.external = true, .block_shift = 16, .size = 999 * MIB};
     struct record_bytes clean, open;
 
     assert_int_equal(record_encode(&clean, &record, NULL), 0);
     record.open = true;
-    for (uint64_t at = 0; at < record.size; at += 2 * INTENT_REGION_BYTES)
-        assert_true(ranges_add(&record.intents, (struct range){at, at + INTENT_REGION_BYTES}));
+    for (uint64_t at = 0; at < record.size; at += 512 * KIB)
+        assert_true(intents_add(&record.intents, (struct range){at, at + 256 * KIB},
+                                record_region_shift(&record)));
+    assert_true(intents_add(&record.intents, (struct range){record.size, RANGE_ENDLESS}, 0));
     assert_int_equal(record_encode(&open, &record, NULL), 0);
     assert_int_equal(open.length, clean.length);
 }

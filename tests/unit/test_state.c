@@ -13,7 +13,7 @@
 #define SHA1 DIGEST_BIT(DIGEST_SHA1)
 
 static const struct content content = {.inode.fd = -1};
-static const struct ranges second_block = {1, {{4096, 8192}}};
+static const struct intents second_block = {.ranges = {1, {{4096, 8192}}}};
 static const struct digests digests;
 static struct table *table;
 
@@ -35,7 +35,7 @@ static struct record clean_record(void)
         .block_shift = 12, .size = SIZE, .mtime = {MTIME, 0}, .whole_algs = SHA1};
 }
 
-static struct record open_record(const struct ranges *intents)
+static struct record open_record(const struct intents *intents)
 {
     return (struct record){
         .open = true, .block_shift = 12, .size = SIZE, .mtime = {MTIME, 0}, .intents = *intents};
@@ -225,7 +225,7 @@ UNIT_TEST(another_mtime_excuses_nothing_under_encryption)
 
 UNIT_TEST(only_an_endless_intent_frees_the_size_and_only_from_its_start)
 {
-    const struct ranges endless = {1, {{4096, RANGE_ENDLESS}}};
+    const struct intents endless = {.ranges = {1, {{4096, RANGE_ENDLESS}}}};
 
     start(false);
     load(open_record(&second_block), MTIME + 1, 2 * SIZE);
@@ -239,7 +239,7 @@ UNIT_TEST(only_an_endless_intent_frees_the_size_and_only_from_its_start)
 UNIT_TEST(a_repair_cut_short_knows_the_mtime_to_restore)
 {
     start(false);
-    load(open_record(&(struct ranges){0}), MTIME + 1, SIZE);
+    load(open_record(&(struct intents){0}), MTIME + 1, SIZE);
     assert_int_equal(state->is, STATE_VALID);
     assert_int_equal(state->rightful_mtime.tv_sec, MTIME);
 }

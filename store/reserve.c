@@ -1,0 +1,54 @@
+#include "store/reserve.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/util.h"
+#include "store/filesystem.h"
+#include "store/meta_dir.h"
+
+#define RESERVE_BYTES MIB
+#define STEP_BYTES (16 * KIB)
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int reserve_fd = -1;
+
+static void fill(void)
+{
+    for (uint64_t at = 0; at < RESERVE_BYTES && !fallocate(reserve_fd, 0, (off_t)at, STEP_BYTES);)
+        at += STEP_BYTES;
+}
+
+void reserve_open(const struct volume *volume)
+{
+    struct stat st;
+
+    if (!volume_is_writable(volume) || !filesystem_is_xfs(volume->root_fd))
+        return;
+
+    int fd = meta_file_open(volume, META_RESERVE_NAME, O_RDWR | O_CREAT);
+    /* Whoever owns .sumfs must not get root to empty another file. */
+    if (fd >= 0 && fstat(fd, &st) == 0 && st.st_nlink == 1) {
+        reserve_fd = fd;
+        fill();
+    } else {
+        io_close(fd);
+    }
+}
+
+bool reserve_release(void)
+{
+    pthread_mutex_lock(&lock);
+    if (reserve_fd >= 0 && ftruncate(reserve_fd, 0) == 0)
+        return true;
+    pthread_mutex_unlock(&lock);
+    return false;
+}
+
+void reserve_refill(void)
+{
+    fill();
+    pthread_mutex_unlock(&lock);
+}
