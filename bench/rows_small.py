@@ -19,6 +19,8 @@ SMALL_BYTES = 4 * KIB
 RANDOM_OPERATIONS = 20_000
 ATTRIBUTE_REQUESTS = 20_000
 STORED_BYTES = 10 * GIB
+IMAGE_BYTES = 64 * GIB
+SOURCE_TREE = "/usr/include"
 
 
 def unpack(rig: Rig) -> Iterator[Row]:
@@ -80,11 +82,49 @@ def random_io(rig: Rig) -> Iterator[Row]:
         mounts = filled(rig, sumfs_contenders(rig) + FUSE_PEERS, top, [source], shared=False)
         places = range(0, source.size, SMALL_BYTES)
         offsets = random.Random(1).sample(places, rig.count(RANDOM_OPERATIONS))
-        for kind, trial in ("reads", random_reads), ("writes", random_writes):
+        for kind, trial, target in ("reads", random_reads, 0.8), ("writes", random_writes, 0.6):
             samples = interleave({name: partial(trial, mount, source, offsets)
                                   for name, mount in mounts.items()}, rig.rounds)
             yield compare(f"4 KiB random {kind} in a file of {size_text(source.size)}", "ops/s",
-                          samples, [peer.name for peer in FUSE_PEERS], 0.5)
+                          samples, [peer.name for peer in FUSE_PEERS], target)
+
+
+def sparse_image(rig: Rig) -> Iterator[Row]:
+    with scratch(rig.disk) as top:
+        size = rig.size(IMAGE_BYTES)
+        offsets = random.Random(1).sample(range(0, size, SMALL_BYTES), rig.count(RANDOM_OPERATIONS))
+
+        def trial(mount: Mount) -> float:
+            with mount.mounted(), open(mount.path / "image", "wb") as image:
+                image.truncate(size)
+            return random_writes(mount, Source(top / "image", size, "", ""), offsets)
+
+        samples = interleave({each.name: partial(trial, Mount(rig, each, top))
+                              for each in sumfs_contenders(rig) + FUSE_PEERS}, rig.rounds)
+        yield compare(f"4 KiB random writes in a sparse file of {size_text(size)}", "ops/s",
+                      samples, [peer.name for peer in FUSE_PEERS], 0.45)
+
+
+def git_tree(rig: Rig) -> Iterator[Row]:
+    with scratch(rig.memory) as memory, scratch(rig.disk) as top:
+        run("cp", "-r", SOURCE_TREE, origin := memory / "origin")
+        for words in ["init"], ["add", "."], ["commit", "-m", "All"], ["gc"]:
+            run("git", "-C", origin, "-c", "user.name=-", "-c", "user.email=bench@example.com",
+                "-c", "gc.auto=0", *words)
+
+        def trial(mount: Mount) -> float:
+            run("sync", "-f", top)
+            with mount.mounted(), Stopwatch() as watch:
+                run("git", "clone", "-q", origin, mount.path / "clone")
+                check(not run("git", "-C", mount.path / "clone", "status", "-s"), "files differ")
+                run("rm", "-rf", mount.path / "clone")
+            return 60 / watch.seconds
+
+        peers = FUSE_PEERS
+        samples = interleave({each.name: partial(trial, Mount(rig, each, top))
+                              for each in sumfs_contenders(rig) + peers}, rig.rounds)
+        yield compare(f"git clone, git status and rm -r of {SOURCE_TREE}", "a minute", samples,
+                      [peer.name for peer in peers], 0.8)
 
 
 def stored_digest(rig: Rig) -> Iterator[Row]:

@@ -30,6 +30,7 @@ struct cache_options {
     unsigned block_shift;    /* for files that get digests from now on */
     bool mounted;            /* keep closed files for a while, and log the damage that is met */
     bool strict;             /* asking for a digest gives a new file no record */
+    bool keeps_atime;        /* reading leaves it alone, where the process may ask for that */
     const char *mount_point; /* for the commands that the log suggests */
     const struct cache_observer *observer; /* may be NULL */
 };

@@ -17,6 +17,7 @@
 #include "cache/write_completion.h"
 #include "cache/writeback.h"
 #include "store/filesystem.h"
+#include "store/reserve.h"
 
 /* An intent outlives its last write by three commits at most, well within the promised 30 s. */
 #define INTERVAL_NS (5 * SECOND_NS)
@@ -258,6 +259,7 @@ static void *commit_periodically(void *context)
         pthread_mutex_lock(&cache->committer->lock);
         run_commit(cache, false);
         pthread_mutex_unlock(&cache->committer->lock);
+        reserve_top_up();
         known_damage_store_news(cache, NEWS_DELAY_NS);
         lifetime_evict(cache, max_u64(clock_now_ns(), IDLE_NS) - IDLE_NS);
     }

@@ -8,6 +8,7 @@
 #include "cache/lifetime.h"
 #include "cache/load.h"
 #include "cache/write_completion.h"
+#include "store/filesystem.h"
 
 /* Users of the old descriptor hold no lock, so an upgrade keeps its number. */
 static int open_descriptor(struct file *file, struct inode inode, unsigned flags)
@@ -16,11 +17,13 @@ static int open_descriptor(struct file *file, struct inode inode, unsigned flags
     int old_fd = file->content.inode.fd;
 
     if (old_fd >= 0 && (file->writable || !write))
-        return 0;
+        return write && filesystem_locks_attributes(old_fd) ? -EPERM : 0;
 
     int fd = flags & (FILE_CREATED | FILE_OPENED)
                  ? io_result(fcntl(inode.fd, F_DUPFD_CLOEXEC, 0))
                  : stat_overlay_open(inode, write ? O_RDWR : O_RDONLY);
+    if (fd >= 0 && file->cache->options.keeps_atime)
+        fcntl(fd, F_SETFL, O_NOATIME);
     if (fd >= 0 && old_fd >= 0) {
         int new_fd = fd;
 
@@ -72,6 +75,14 @@ void file_put(struct file *file, unsigned flags)
     }
     backlog_note_close(file);
     lifetime_release(file, false);
+}
+
+bool file_was_edited_outside(struct file *file)
+{
+    pthread_rwlock_rdlock(&file->lock);
+    bool edited = file->edited_outside || load_is_stale(file);
+    pthread_rwlock_unlock(&file->lock);
+    return edited;
 }
 
 const char *file_strerror(int error)

@@ -245,13 +245,17 @@ static int conclude_sound_blocks(struct pass *pass, const struct verify_result *
     return whole && !only_hashes ? keep_results(pass, whole) : 0;
 }
 
-/* After a crash, a marked block that still matches its entry is right. */
+/*
+ * After a crash, a marked block that still matches its entry is right. A scrub is not told so,
+ * since it must go on to close the record.
+ */
 static bool is_right_despite_intents(const struct pass *pass, const struct verify_result *found)
 {
     const struct record *record = &pass->file->state->record;
 
-    return found && pass->rules->verifies && !found->unverified.count && !found->mismatches.count &&
-           !record->partial && !record_size_is_free(record, &(uint64_t){0});
+    return found && pass->rules->verifies && !pass->request.unattended &&
+           !found->unverified.count && !found->mismatches.count && !record->partial &&
+           !record_size_is_free(record, &(uint64_t){0});
 }
 
 static enum status status_of(const struct pass *pass, const struct verify_result *found)

@@ -6,6 +6,7 @@
 #include "cache/rebuild.h"
 #include "cache/recovery.h"
 #include "cache/write_completion.h"
+#include "store/filesystem.h"
 
 /* The coarsest tick of the kernel's file timestamps. */
 #define TICK_NS (10 * MILLISECOND_NS)
@@ -55,6 +56,8 @@ static int plan_draft(struct pass *pass)
     const struct stat *seen = &pass->file->state->seen;
     struct table_params params = table_params_of(pass->file, seen);
 
+    if (pass->rules->scans && filesystem_locks_attributes(pass->file->content.inode.fd))
+        return -EPERM;
     params.algs |= pass->plan.block_algs;
     if (pass->plan.comparison != COMPARE_NOTHING)
         params.algs |= table_algs(pass->file->state->table);

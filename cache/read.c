@@ -1,6 +1,7 @@
 #include "cache/read.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cache/damage.h"
 #include "cache/heal.h"
@@ -123,10 +124,27 @@ int read_blocks_reporting(struct file *file, struct blocks blocks, uint8_t *buff
     return read_and_report(file, NULL, blocks, buffer, HEAL_IF_WRITABLE);
 }
 
+/* Reading it would fill the page cache, and preallocated space there counts as data. */
+static bool is_rightful_hole(struct file *file, uint64_t index)
+{
+    const struct file_state *state = file->state;
+    uint64_t end = block_start(file, index) + block_length(file, index, state->size);
+    struct entry entry;
+    int result = state->table ? table_get(state->table, one_block(index), &entry) : -EBADMSG;
+
+    return (result == 0 || (result == 1 && state->table_state == TABLE_GOOD)) && !entry.csum &&
+           content_stored_size(&file->content, end) <= (uint64_t)state->seen.st_size &&
+           content_seek(&file->content, block_start(file, index), SEEK_DATA) >= end;
+}
+
 int read_block_to_keep(struct file *file, uint64_t index, uint8_t *buffer)
 {
     struct direct_reader direct;
 
+    if (is_rightful_hole(file, index)) {
+        memset(buffer, 0, block_length(file, index, file->state->size));
+        return 0;
+    }
     if (!known_damage_overlaps(
             file, (struct range){block_start(file, index), block_start(file, index + 1)}))
         return read_and_report(file, NULL, one_block(index), buffer, HEAL_OR_FAIL);

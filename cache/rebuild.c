@@ -152,6 +152,20 @@ static int salvage_range(struct file *file, struct range range, struct table *ta
     return error;
 }
 
+/* An entry of zeros would vouch for a marked block that has been zeroed or punched out. */
+static int put_unknown_entries(struct file *file, struct range run, struct table *table)
+{
+    struct blocks blocks = blocks_of(file, run, file->state->size);
+    int error = 0;
+
+    for (uint64_t index = blocks.first; !error && index < blocks.end;
+         index = next_data_block(file, NULL, index + 1))
+        if (!(error = table_trim(table)))
+            error = table_put(table, one_block(index), &(struct entry){.csum = CSUM_UNREADABLE},
+                              &(uint64_t){0});
+    return error;
+}
+
 /* Where a new table's entries come from. */
 struct entry_source {
     bool salvage; /* from the old one, where that can be read */
@@ -177,6 +191,8 @@ static int rebuild(struct file *file, struct entry_source source, bool scratch)
             error = source.salvage
                         ? salvage_range(file, gap, table, &file_csum)
                         : compute_range(file, source.parity, gap, table, &file_csum, NULL);
+        if (!error)
+            error = put_unknown_entries(file, run, table);
     }
     if (!error)
         error = file_csum == state->record.file_csum ? table_trim_draft(table) : -EBADMSG;

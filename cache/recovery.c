@@ -114,9 +114,11 @@ static int recover_intents(struct file *file)
     struct ranges differing = {0};
     int error = rebuild_marked(file, &file_csum, &differing);
 
+    /* The entries that it got to match from now on, even if it fails. */
+    if (!error || differing.count)
+        recovery_log_crash(file, &differing);
     if (error)
         return error;
-    recovery_log_crash(file, &differing);
     state_recovered(file->machine, file_csum);
     stored_next_epoch(file->stored);
     index_set_dirty(file);

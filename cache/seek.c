@@ -1,7 +1,13 @@
 /* SEEK_DATA and SEEK_HOLE, which must not let a copy skip over data that was lost. */
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "base/io.h"
+#include "cache/read.h"
 #include "cache/rebuild.h"
+
+/* Programs count on holes that begin and end at multiples of this, which cipher pages do not. */
+#define HOLE_UNIT 4096
 
 /* The first block in a hole of the backing file that should hold data, or UINT64_MAX. */
 static uint64_t find_lost_block(struct file *file, struct range hole)
@@ -54,12 +60,63 @@ static int64_t seek(struct file *file, uint64_t offset, int whence)
     }
 }
 
+/* Whether all from the offset to the end of its unit is zeros, by a checked read. */
+static bool is_zero_unit(struct file *file, uint64_t offset)
+{
+    uint64_t index = block_at(file, offset), start = block_start(file, index);
+    uint64_t end = min_u64(round_up(offset + 1, HOLE_UNIT), file->state->size);
+    uint8_t *block = malloc(block_bytes(file));
+    bool zero = block && !read_blocks(file, one_block(index), block, &(uint64_t){0}) &&
+                io_is_zero(block + (offset - start), end - offset);
+
+    free(block);
+    return zero;
+}
+
+/* The first cipher page with data reaches into two units, and may hold zeros for one of them. */
+static int64_t seek_data_in_units(struct file *file, uint64_t offset)
+{
+    for (int units = 0;; units++) {
+        int64_t data = seek(file, offset, SEEK_DATA);
+
+        if (data < 0)
+            return data;
+        offset = max_u64(offset, round_down((uint64_t)data, HOLE_UNIT));
+        if (units == 2 || !is_zero_unit(file, offset))
+            return (int64_t)offset;
+        offset = round_up(offset + 1, HOLE_UNIT);
+    }
+}
+
+static int64_t seek_hole_in_units(struct file *file, uint64_t offset)
+{
+    uint64_t size = file->state->size;
+
+    for (int64_t hole; (hole = seek(file, offset, SEEK_HOLE)) >= 0; offset += HOLE_UNIT) {
+        if ((uint64_t)hole == offset && is_zero_unit(file, offset))
+            return hole;
+        offset = round_up((uint64_t)hole, HOLE_UNIT);
+        if (offset >= size || is_zero_unit(file, offset))
+            return (int64_t)min_u64(offset, size);
+        if (offset + HOLE_UNIT >= size)
+            return (int64_t)size;
+    }
+    return -ENXIO;
+}
+
+static int64_t seek_aligned(struct file *file, uint64_t offset, int whence)
+{
+    if (!cache_is_encrypted(file->cache))
+        return seek(file, offset, whence);
+    return (whence == SEEK_DATA ? seek_data_in_units : seek_hole_in_units)(file, offset);
+}
+
 int64_t file_seek(struct file *file, uint64_t offset, int whence)
 {
     const struct file_state *state = file->state;
 
     pthread_rwlock_rdlock(&file->lock);
-    int64_t result = seek(file, offset, whence);
+    int64_t result = seek_aligned(file, offset, whence);
     bool skips =
         offset < state->size && result != (int64_t)(whence == SEEK_DATA ? offset : state->size);
     bool doubtful = skips && state_is_protected(state) && state->table_state == TABLE_UNCHECKED;
@@ -71,7 +128,7 @@ int64_t file_seek(struct file *file, uint64_t offset, int whence)
     pthread_rwlock_wrlock(&file->lock);
     result = state_is_protected(state) ? rebuild_check_table(file) : 0;
     if (!result || result == -EBADMSG)
-        result = seek(file, offset, whence);
+        result = seek_aligned(file, offset, whence);
     pthread_rwlock_unlock(&file->lock);
     return result;
 }

@@ -60,11 +60,17 @@ void snapshot_save(struct file *file, struct range range)
         struct blocks blocks = blocks_of(file, range, snapshot->size);
 
         blocks.first = max_u64(blocks.first, snapshot->next_block);
-        snapshot->given_up |= snapshot->generation++ != file->state->generation ||
+        snapshot->given_up |= snapshot->generation != file->state->generation ||
                               blocks.end > blocks.first + SAVED_MAX_BYTES / snapshot->block_bytes;
         for (uint64_t index = blocks.first; index < blocks.end && !snapshot->given_up; index++)
             snapshot->given_up = !find_saved(snapshot, index) && !save_block(file, snapshot, index);
     }
+}
+
+void snapshot_note_write(struct file *file)
+{
+    list_for_each (link, &file->snapshots)
+        CONTAINER_OF(link, struct snapshot, link)->generation++;
 }
 
 /* Shared. Returns whether it has put the next block into the buffer. */

@@ -17,4 +17,7 @@ int snapshot_digest(struct file *file, enum digest_alg alg, const struct cancel 
 /* Exclusive, just before an edit that may change these bytes. */
 void snapshot_save(struct file *file, struct range range);
 
+/* Exclusive, with the state_note_write of that edit. */
+void snapshot_note_write(struct file *file);
+
 #endif

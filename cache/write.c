@@ -201,6 +201,7 @@ static ssize_t run_edit(struct file *file, struct edit *edit, const struct write
     }
     if (outcome.extent != CHANGED_NOTHING) {
         state_note_write(file->machine, size_after(edit, &outcome));
+        snapshot_note_write(file);
         streams_note_change(file->streams, &completion.piece, edit->data, edit->range.start,
                             outcome.done);
     }

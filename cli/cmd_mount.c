@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,6 +17,7 @@
 #include "cli/cli.h"
 #include "cli/mount_options.h"
 #include "cli/passphrase.h"
+#include "cli/remount.h"
 #include "fs/mount_catalog.h"
 #include "fs/mountpoint.h"
 #include "scrub/target.h"
@@ -30,6 +32,17 @@ struct mount_request {
     struct io_path backing, point;
     bool foreground, pretend, help;
 };
+
+/* mount(8) does not pass suid and dev on, since they are its defaults. The backing mount decides.
+ */
+static unsigned long default_flags(const char *backing)
+{
+    struct statvfs info;
+
+    if (!cli_is_mount_helper() || getuid() != 0 || statvfs(backing, &info) < 0)
+        return MS_NOSUID | MS_NODEV;
+    return (info.f_flag & ST_NOSUID ? MS_NOSUID : 0) | (info.f_flag & ST_NODEV ? MS_NODEV : 0);
+}
 
 static int parse(struct mount_request *request, int argc, char **argv)
 {
@@ -64,6 +77,10 @@ static int parse(struct mount_request *request, int argc, char **argv)
                                request->options.unknown);
     if (argc - optind != 2)
         return cli_usage_error(&command_mount, "expected a backing directory and a mount point");
+    mount_options_finish(&request->options, default_flags(argv[optind]));
+    request->options.fs.point = argv[optind + 1];
+    if (request->options.remount)
+        return 0;
     if (mountpoint_prepare(argv[optind], argv[optind + 1], &request->backing, &request->point) < 0)
         return EXIT_ERROR;
     request->options.fs.point = request->point.text;
@@ -171,6 +188,8 @@ static int serve(const struct mount_request *request, int ready_fd)
     struct cache_options caching = {.algs = serving.algs,
                                     .block_shift = serving.block_shift,
                                     .mounted = true,
+                                    .keeps_atime =
+                                        (serving.flags & MS_NOATIME) || serving.read_only,
                                     .strict = options->fs.strict,
                                     .mount_point = request->point.text};
     int error = batcher_open(&batcher, &batching);
@@ -264,6 +283,8 @@ static int run(int argc, char **argv)
         return cli_help(&command_mount);
     if (code || request.pretend)
         return code;
+    if (request.options.remount)
+        return remount(request.options.fs.point, &request.options) ? EXIT_ERROR : 0;
     io_close(open_null());
     /* Inherited as ignored, it would discard the exit status of the daemon and of fusermount3. */
     signal(SIGCHLD, SIG_DFL);

@@ -7,20 +7,34 @@
 #include "base/util.h"
 
 static const char *const for_fuse[] = {
-    "allow_other", "allow_root", "auto_unmount", "debug",       "suid",         "nosuid",
-    "dev",         "nodev",      "exec",         "noexec",      "sync",         "async",
-    "dirsync",     "noatime",    "context=*",    "fscontext=*", "defcontext=*", "rootcontext=*",
+    "allow_other", "allow_root",  "auto_unmount", "debug",
+    "context=*",   "fscontext=*", "defcontext=*", "rootcontext=*",
 };
 
-/* These speak to mount(8) or systemd, are always on, or are the backing filesystem's to decide. */
-static const char *const ignored[] = {
-    "",         "defaults",   "auto",        "noauto",
-    "nofail",   "_netdev",    "user",        "user=*",
-    "users",    "nouser",     "owner",       "group",
-    "[xX]-*",   "comment=*",  "atime",       "default_permissions",
-    "relatime", "norelatime", "strictatime", "nostrictatime",
-    "diratime", "nodiratime", "lazytime",    "nolazytime",
+static const struct flag_option {
+    unsigned long flag;
+    const char *on, *off;
+    bool known_to_fuse;
+} flag_options[] = {
+    {MS_NOSUID, "nosuid", "suid", true},
+    {MS_NODEV, "nodev", "dev", true},
+    {MS_NOEXEC, "noexec", "exec", true},
+    {MS_SYNCHRONOUS, "sync", "async", true},
+    {MS_DIRSYNC, "dirsync", "", true},
+    {MS_NOATIME, "noatime", "atime", true},
+    {MS_NODIRATIME, "nodiratime", "diratime", false},
 };
+
+/* These speak to mount(8) or systemd, are always so, or only allow a delay. */
+static const char *const ignored[] = {
+    "",         "defaults",   "auto",          "noauto",    "nofail",
+    "_netdev",  "user",       "user=*",        "users",     "nouser",
+    "owner",    "group",      "[xX]-*",        "comment=*", "default_permissions",
+    "relatime", "norelatime", "nostrictatime", "lazytime",  "nolazytime",
+};
+
+/* mount(8) takes these from the mount table. */
+static const char *const from_kernel[] = {"user_id=*", "group_id=*"};
 
 void mount_options_init(struct mount_options *options, const struct command *command)
 {
@@ -58,6 +72,21 @@ static int parse_setting(struct mount_options *options, const char *option, enum
                : refuse(options, option, config_expected(key).text);
 }
 
+static bool parse_flag(struct mount_options *options, const char *option)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(flag_options) && *option; i++) {
+        const struct flag_option *known = &flag_options[i];
+        bool on = strcmp(option, known->on) == 0;
+
+        if (on || strcmp(option, known->off) == 0) {
+            options->fs.flags = (options->fs.flags & ~known->flag) | (on ? known->flag : 0);
+            options->given_flags |= known->flag;
+            return true;
+        }
+    }
+    return false;
+}
+
 static int parse_option(struct mount_options *options, const char *option)
 {
     struct fs_options *fs = &options->fs;
@@ -89,11 +118,17 @@ static int parse_option(struct mount_options *options, const char *option)
         fs->nolist = true;
     } else if (strcmp(option, "ro") == 0 || strcmp(option, "rw") == 0) {
         fs->read_only = option[1] == 'o';
+    } else if (strcmp(option, "remount") == 0) {
+        options->remount = true;
+    } else if (strcmp(option, "strictatime") == 0) {
+        return refuse(options, option,
+                      "relatime or noatime, since FUSE does not report cached reads");
     } else if (is_among(option, for_fuse, ARRAY_LENGTH(for_fuse))) {
-        if (fs->passed_count == FS_PASSED_MAX)
+        if (fs->passed_count + ARRAY_LENGTH(flag_options) == FS_PASSED_MAX)
             return cli_usage_error(options->command, "too many options");
         fs->passed[fs->passed_count++] = option;
-    } else if (!is_among(option, ignored, ARRAY_LENGTH(ignored)) && !options->unknown) {
+    } else if (!parse_flag(options, option) && !is_among(option, ignored, ARRAY_LENGTH(ignored)) &&
+               !is_among(option, from_kernel, ARRAY_LENGTH(from_kernel)) && !options->unknown) {
         options->unknown = option;
     }
     return 0;
@@ -121,4 +156,17 @@ int mount_options_parse(struct mount_options *options, char *list)
     while (list && !code)
         code = parse_option(options, next_option(&list));
     return code;
+}
+
+void mount_options_finish(struct mount_options *options, unsigned long defaults)
+{
+    struct fs_options *fs = &options->fs;
+
+    fs->flags |= defaults & ~options->given_flags;
+    for (const struct flag_option *known = flag_options;
+         known < flag_options + ARRAY_LENGTH(flag_options); known++) {
+        /* libfuse starts with nosuid and nodev, and without the others. */
+        if (known->known_to_fuse && ((fs->flags ^ (MS_NOSUID | MS_NODEV)) & known->flag))
+            fs->passed[fs->passed_count++] = fs->flags & known->flag ? known->on : known->off;
+    }
 }

@@ -1,12 +1,14 @@
 /* The content of open files. All of it goes through the cache. */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/util.h"
 #include "fs/handle.h"
 #include "fs/killpriv.h"
 #include "fs/operations.h"
 #include "fs/page_cache.h"
+#include "store/filesystem.h"
 
 #define ALLOCATE_MODES (FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)
 
@@ -49,6 +51,7 @@ static void reply_written(fuse_req_t req, ssize_t result)
 struct write_call {
     fuse_req_t req;
     struct node *node;
+    off_t offset;
     bool direct, sync;
     bool stale; /* other handles' pages must be dropped */
 };
@@ -58,9 +61,27 @@ static void reply_unless_more_is_due(void *context, ssize_t result)
 {
     struct write_call *call = context;
 
+    if (result > 0)
+        page_cache_note_end(call->node, call->offset + result);
     call->stale = page_cache_mark_stale(call->node) && call->direct;
     if (!call->stale && !call->sync)
         reply_written(call->req, result);
+}
+
+static void reply_unless_refused(void *call, ssize_t result)
+{
+    if (result != -EPERM)
+        reply_unless_more_is_due(call, result);
+}
+
+/* An append-only file can take no record, so this is an edit like that of another program. */
+static ssize_t append_past_cache(const struct target *target, const char *data, size_t length)
+{
+    int fd = stat_overlay_open(target->inode, O_WRONLY | O_APPEND);
+    ssize_t written = fd < 0 ? fd : io_result(write(fd, data, length));
+
+    io_close(fd);
+    return written;
 }
 
 void data_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t length, off_t offset,
@@ -70,8 +91,12 @@ void data_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t length, 
     const struct target *target = &handle->target;
     /* A mapped page comes back through any handle, and from no process. */
     bool append = !info->writepage && (info->flags & O_APPEND);
+    /* With RWF_NOAPPEND the flag stays, so the kernel's offset counts unless its size may be old.
+     */
+    bool to_end = append && (handle->size_was_stale || file_was_edited_outside(handle->file));
     bool direct = !info->writepage && handle->direct;
-    struct write_call call = {req, target->node, direct, .sync = direct && (info->flags & O_DSYNC)};
+    struct write_call call = {req, target->node, offset, direct,
+                              .sync = direct && (info->flags & O_DSYNC)};
     int error = info->writepage ? 0 : killpriv_clear_set_id(req, target);
 
     (void)id;
@@ -83,8 +108,16 @@ void data_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t length, 
     handle->references++;
 
     ssize_t written =
-        file_write(handle->file, data, length, append ? FILE_APPEND : (uint64_t)offset,
-                   &(struct write_reply){reply_unless_more_is_due, &call});
+        handle->append_only
+            ? -EPERM
+            : file_write(handle->file, data, length, to_end ? FILE_APPEND : (uint64_t)offset,
+                         &(struct write_reply){reply_unless_refused, &call});
+    if (written == -EPERM) {
+        if (append && !target->fs->volume->key &&
+            (handle->append_only || filesystem_locks_attributes(target->inode.fd)))
+            written = append_past_cache(target, data, length);
+        reply_unless_more_is_due(&call, written);
+    }
     if (call.stale)
         page_cache_invalidate(target->fs, target->node, offset, append ? 0 : (off_t)length);
     if (call.sync && written > 0)
@@ -109,6 +142,8 @@ void data_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t
     int error = mode & ~ALLOCATE_MODES ? -EOPNOTSUPP : killpriv_clear_set_id(req, &handle->target);
 
     (void)id;
+    if (!error && handle->append_only)
+        error = -EPERM;
     if (!error)
         error = file_allocate(handle->file, mode, (uint64_t)offset, (uint64_t)length);
     page_cache_mark_stale(handle->target.node);

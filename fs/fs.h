@@ -2,6 +2,8 @@
 #ifndef SUMFS_FS_FS_H
 #define SUMFS_FS_FS_H
 
+#include <sys/mount.h>
+
 #include "cache/cache.h"
 
 #define FS_PASSED_MAX 64
@@ -9,6 +11,7 @@
 struct fs_options {
     const char *point; /* canonical */
     bool read_only, strict, nolist;
+    unsigned long flags;        /* those of mount(2) that were asked for, but MS_RDONLY */
     unsigned algs, block_shift; /* as given to the cache */
     unsigned max_read_bytes;    /* 0 for no limit */
     struct mount_catalog *catalog;

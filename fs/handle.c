@@ -70,7 +70,7 @@ void handle_put_all(struct fs *fs)
     }
 }
 
-static int finish_open(fuse_req_t req, const struct handle *handle, struct fuse_file_info *info)
+static int finish_open(fuse_req_t req, struct handle *handle, struct fuse_file_info *info)
 {
     const struct target *target = &handle->target;
     int error = 0;
@@ -79,6 +79,8 @@ static int finish_open(fuse_req_t req, const struct handle *handle, struct fuse_
         error = killpriv_clear_set_id(req, target);
         if (!error)
             error = file_truncate(handle->file, 0);
+        if (!error)
+            page_cache_note_end(target->node, 0);
         page_cache_mark_stale(target->node);
         return error;
     }
@@ -87,7 +89,21 @@ static int finish_open(fuse_req_t req, const struct handle *handle, struct fuse_
 
         error = file_require_protected(handle->file, &cancel);
     }
-    return error ? error : page_cache_revalidate(target, info);
+    return error ? error : page_cache_revalidate(target, info, &handle->size_was_stale);
+}
+
+/* See append_past_cache. */
+static int open_append_only(struct handle *handle, struct file **file)
+{
+    const struct target *target = &handle->target;
+    int fd = stat_overlay_open(target->inode, O_WRONLY | O_APPEND);
+
+    if (fd < 0)
+        return fd;
+    close(fd);
+    handle->append_only = true;
+    handle->file_flags = 0;
+    return target_get_file(target, 0, file);
 }
 
 int handle_start(fuse_req_t req, const struct target *target, bool created,
@@ -109,6 +125,9 @@ int handle_start(fuse_req_t req, const struct target *target, bool created,
     info->direct_io = handle->direct;
 
     int error = target_get_file(target, handle->file_flags, &file);
+    if (error == -EPERM && (info->flags & (O_APPEND | O_TRUNC)) == O_APPEND &&
+        !target->fs->volume->key)
+        error = open_append_only(handle, &file);
     if (!error) {
         handle->file = file;
         handle->sync_cursor = file_sync_cursor(file);
@@ -139,12 +158,15 @@ void handle_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 
 static int start_directory(const struct target *target, struct fuse_file_info *info)
 {
+    const struct fs_options *options = &target->fs->options;
     struct handle *handle = new_handle(target, info);
 
     if (!handle)
         return -ENOMEM;
     /* Opening "." would need search permission too. */
     handle->stream = opendir(io_link(target->inode.fd).path);
+    if (handle->stream && (options->read_only || (options->flags & (MS_NOATIME | MS_NODIRATIME))))
+        fcntl(dirfd(handle->stream), F_SETFL, O_NOATIME);
     if (handle->stream)
         return 0;
 

@@ -17,8 +17,10 @@ struct handle {
     unsigned file_flags;
     struct sync_cursor sync_cursor;
     bool readable;
-    bool direct;    /* it bypasses the kernel's page cache */
-    bool unchecked; /* a strict mount let it open without asking whether the file is known */
+    bool direct;         /* it bypasses the kernel's page cache */
+    bool unchecked;      /* a strict mount let it open without asking whether the file is known */
+    bool append_only;    /* the file was, when it was opened for writing */
+    bool size_was_stale; /* the kernel had another size than the file when it was opened */
 
     /* Guards the rest. It is taken before any other lock. */
     pthread_mutex_t lock;

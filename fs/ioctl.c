@@ -7,6 +7,7 @@
 #include "control/codec.h"
 #include "fs/caller.h"
 #include "fs/handle.h"
+#include "fs/inode_flags.h"
 #include "fs/mount_catalog.h"
 #include "fs/operations.h"
 #include "fs/page_cache.h"
@@ -326,6 +327,8 @@ void ioctl_control(fuse_req_t req, fuse_ino_t id, unsigned command, void *addres
     (void)id;
     (void)address;
     (void)flags;
+    if (inode_flags_answer(req, handle_of(info), command, input, input_bytes, output_bytes))
+        return;
     /* The kernel takes both sizes from the command's number. */
     if (error != -ENOTTY && input_bytes <= sizeof(message) && output_bytes <= sizeof(message)) {
         memset(&message, 0, sizeof(message));

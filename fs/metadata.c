@@ -64,7 +64,7 @@ void metadata_describe(struct fs *fs, struct node *node, const struct stat *st,
                        struct fuse_entry_param *entry)
 {
     *entry = (struct fuse_entry_param){
-        .ino = fs_node_id(fs, node),
+        .ino = node_id(node),
         .generation = node->generation,
         .attr = *st,
         .entry_timeout = ATTR_TIMEOUT_SECONDS,
@@ -88,7 +88,7 @@ static int describe_regular(struct fs *fs, struct node *node, const struct stat 
 {
     struct target target;
     struct stat st;
-    int error = target_open(&target, fs, fs_node_id(fs, node));
+    int error = target_open(&target, fs, node_id(node));
 
     if (error)
         return error;
@@ -118,6 +118,40 @@ int metadata_look_up(struct fs *fs, const struct dentry *dentry, struct fuse_ent
         metadata_describe(fs, node, &st, entry);
     else if ((error = describe_regular(fs, node, &st, entry)))
         nodes_forget(&fs->nodes, node, 1);
+    return error;
+}
+
+static int look_up_parent(struct fs *fs, fuse_ino_t id, struct stat *st, struct node **node)
+{
+    struct target child;
+    int error = target_open(&child, fs, id);
+
+    if (!error) {
+        error = nodes_look_up_parent(&fs->nodes, child.inode, st, node);
+        target_close(&child);
+    }
+    return error;
+}
+
+int metadata_look_up_dots(struct fs *fs, fuse_ino_t id, const char *dots,
+                          struct fuse_entry_param *entry)
+{
+    struct target target;
+    struct node *node;
+    struct stat st;
+    int error =
+        dots[1] ? look_up_parent(fs, id, &st, &node) : nodes_look_up_id(&fs->nodes, id, &st, &node);
+
+    if (error)
+        return error;
+    if (!(error = target_open(&target, fs, node_id(node)))) {
+        error = metadata_stat(&target, &st);
+        target_close(&target);
+    }
+    if (error)
+        nodes_forget(&fs->nodes, node, 1);
+    else
+        metadata_describe(fs, node, &st, entry);
     return error;
 }
 

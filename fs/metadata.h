@@ -23,4 +23,8 @@ void metadata_reply(fuse_req_t req, const struct target *target, int error);
 /* Gives a symbolic link the length of the target that it shows. */
 void metadata_size_link(const struct fs *fs, int at_fd, const char *name, struct stat *st);
 
+/* As metadata_look_up, for "." and "..", which only a file handle leads to. */
+int metadata_look_up_dots(struct fs *fs, fuse_ino_t id, const char *dots,
+                          struct fuse_entry_param *entry);
+
 #endif

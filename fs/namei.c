@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "fs/caller.h"
 #include "fs/handle.h"
 #include "fs/hidden_names.h"
@@ -25,10 +26,25 @@ enum dentry_use {
     DENTRY_MAKE,
 };
 
+/* The change has happened, so a failure can only be logged. */
+static void sync_directory(const struct fs *fs, int directory_fd)
+{
+    int fd = open(io_link(directory_fd).path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0 || fsync(fd) < 0) {
+        int error = io_error();
+
+        log_errno(error, "cannot sync %s", described_path(fs->volume, directory_fd).text);
+    }
+    io_close(fd);
+}
+
 static void close_dentry(struct fs *fs, const struct dentry *dentry, enum dentry_use use)
 {
     if (use != DENTRY_LOOK_UP)
         hidden_names_settle(fs, dentry);
+    if (use != DENTRY_LOOK_UP && (fs->options.flags & (MS_DIRSYNC | MS_SYNCHRONOUS)))
+        sync_directory(fs, dentry->parent_fd);
     nodes_release(&fs->nodes, dentry->parent);
 }
 
@@ -64,10 +80,11 @@ void namei_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
     struct fs *fs = fs_of(req);
     struct fuse_entry_param entry;
     struct dentry dentry;
-    /* Only a file handle leads to these names, and its node id may be freed memory or made up. */
-    int error = fs_is_dots(name) ? -ESTALE : open_dentry(&dentry, fs, parent, name, DENTRY_LOOK_UP);
+    int error;
 
-    if (!error) {
+    if (fs_is_dots(name)) {
+        error = metadata_look_up_dots(fs, parent, name, &entry);
+    } else if (!(error = open_dentry(&dentry, fs, parent, name, DENTRY_LOOK_UP))) {
         error = metadata_look_up(fs, &dentry, &entry);
         close_dentry(fs, &dentry, DENTRY_LOOK_UP);
     }
@@ -236,7 +253,7 @@ static int open_child(struct target *target, struct fs *fs, const struct dentry 
 
     if (error)
         return error;
-    error = target_open(target, fs, fs_node_id(fs, node));
+    error = target_open(target, fs, node_id(node));
     nodes_forget(&fs->nodes, node, 1);
     return error;
 }

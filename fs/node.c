@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/util.h"
+#include "kernels/digest.h"
 
 /* Idle descriptors take at most this fraction of RLIMIT_NOFILE, and at most this many. */
 #define DESCRIPTOR_SHARE 4
@@ -27,11 +27,12 @@ struct alias {
 /* An inode that was found under a name. */
 struct lookup_result {
     struct stat *st;
-    uint64_t identity;
+    struct identity identity;
     uint64_t moves; /* the table's, from before the name was looked at */
     int fd;         /* keeps the inode, and so its number, until the table knows of it */
     bool created;   /* it is new, whatever had its number before */
-    bool writable;  /* fd created it, and the caller becomes a user */
+    bool by_handle;
+    bool writable; /* fd created it, and the caller becomes a user */
 };
 
 static void leave_idle(struct nodes *nodes, struct node *node)
@@ -46,9 +47,10 @@ static void update_lists(struct nodes *nodes, struct node *node)
     leave_idle(nodes, node);
     if (!node->lookups && !node->users && !node->children) {
         map_remove(&nodes->map, &node->link);
+        map_remove(&nodes->ids, &node->by_id);
         nodes->file_count -= !S_ISDIR(node->type);
         list_append(&nodes->to_free, &node->lru);
-    } else if (node->fd >= 0 && !node->users && node->aliases) {
+    } else if (node->fd >= 0 && !node->users && (node->aliases || node->by_handle)) {
         list_append(&nodes->idle, &node->idle);
         nodes->idle_count++;
     }
@@ -160,20 +162,42 @@ static void lru_touch(struct nodes *nodes, struct node *node)
     list_append(S_ISDIR(node->type) ? &nodes->directories : &nodes->files, &node->lru);
 }
 
-static struct node *new_node(struct nodes *nodes, const struct stat *st, uint64_t identity)
+static struct node *find_id(const struct nodes *nodes, uint64_t id)
+{
+    struct map_link *link = map_find(&nodes->ids, (struct inode_key){.number = id});
+
+    return link ? CONTAINER_OF(link, struct node, by_id) : NULL;
+}
+
+/* An id that does not last has zeros where the others have the inode's number. */
+static void choose_id(struct nodes *nodes, struct node *node, uint64_t lasting_id)
+{
+    uint64_t id = nodes->root ? lasting_id : NODE_ROOT_ID;
+
+    while (!id || find_id(nodes, id))
+        id = (uint64_t)++nodes->last_serial << 32;
+    node->by_id.key.number = id;
+    /* The kernel makes the root's inode itself, with a generation of 0. */
+    if (nodes->root)
+        node->generation = (uint32_t)digest_xxh3(
+            &id, sizeof(id), id == lasting_id ? nodes->lasting_seed : nodes->passing_seed);
+}
+
+static struct node *new_node(struct nodes *nodes, const struct stat *st, struct identity identity)
 {
     struct node *node = calloc(1, sizeof(*node));
 
     if (!node)
         return NULL;
     node->link.key = inode_key_of(st);
-    if (map_insert(&nodes->map, &node->link) < 0) {
+    choose_id(nodes, node, identity.lasting_id);
+    if (map_insert(&nodes->map, &node->link) < 0 || map_insert(&nodes->ids, &node->by_id) < 0) {
+        map_remove(&nodes->map, &node->link);
         free(node);
         return NULL;
     }
     node->type = st->st_mode & S_IFMT;
-    node->generation = ++nodes->last_generation;
-    node->identity = identity;
+    node->identity = identity.hash;
     node->fd = -1;
     list_init(&node->idle);
     list_init(&node->lru);
@@ -182,21 +206,19 @@ static struct node *new_node(struct nodes *nodes, const struct stat *st, uint64_
     return node;
 }
 
-/* A file handle may come from an earlier mount, whose nodes had the same addresses. */
-static uint32_t first_generation(void)
+/* A handle of another volume on the same filesystem, or one that is guessed, must not fit. */
+static uint64_t lasting_seed_of(int root_fd, struct identity identity)
 {
-    uint32_t generation;
+    struct statx stx = {0};
 
-    /* Early in a boot there may be no random bytes yet, and the mount should not wait for them. */
-    if (getrandom(&generation, sizeof(generation), GRND_NONBLOCK) != sizeof(generation))
-        generation = (uint32_t)clock_now_ns();
-    return generation;
+    statx(root_fd, "", AT_EMPTY_PATH, STATX_BTIME, &stx);
+    return digest_xxh3(&stx.stx_btime, sizeof(stx.stx_btime), identity.hash);
 }
 
 int nodes_init(struct nodes *nodes, int root_fd)
 {
     struct rlimit limit;
-    uint64_t identity;
+    struct identity identity;
     struct stat st;
 
     pthread_rwlock_init(&nodes->rename_lock, NULL);
@@ -215,9 +237,8 @@ int nodes_init(struct nodes *nodes, int root_fd)
     nodes->root = new_node(nodes, &st, identity);
     if (!nodes->root)
         return -ENOMEM;
-    /* The kernel makes the root's inode itself, with this generation. */
-    nodes->root->generation = 0;
-    nodes->last_generation = first_generation();
+    nodes->lasting_seed = lasting_seed_of(root_fd, identity);
+    nodes->passing_seed = (uint64_t)clock_wall_ns();
     nodes->root->fd = root_fd;
     nodes->root->users = 1;
     lru_touch(nodes, nodes->root);
@@ -243,6 +264,7 @@ void nodes_destroy(struct nodes *nodes)
     free_all(&nodes->files);
     free_all(&nodes->directories);
     free(nodes->map.buckets);
+    free(nodes->ids.buckets);
     pthread_mutex_destroy(&nodes->lock);
     pthread_rwlock_destroy(&nodes->rename_lock);
 }
@@ -252,7 +274,7 @@ static struct node *find_node(struct nodes *nodes, const struct lookup_result *f
     struct map_link *link = map_find(&nodes->map, inode_key_of(found->st));
     struct node *node = link ? CONTAINER_OF(link, struct node, link) : NULL;
 
-    if (!node || (!found->created && node->identity == found->identity))
+    if (!node || (!found->created && node->identity == found->identity.hash))
         return node;
     /* The number has been reused. The old node is stale until the kernel forgets it. */
     map_remove(&nodes->map, link);
@@ -261,7 +283,7 @@ static struct node *find_node(struct nodes *nodes, const struct lookup_result *f
     return NULL;
 }
 
-/* Takes over found->fd. */
+/* Takes over found->fd. dentry is NULL for an inode that was found without its name. */
 static int insert(struct nodes *nodes, const struct dentry *dentry, struct lookup_result *found,
                   struct node **out)
 {
@@ -278,14 +300,15 @@ static int insert(struct nodes *nodes, const struct dentry *dentry, struct looku
         node->lookups++;
         node->users += found->writable;
         /* A regular file's descriptor is needed next, to learn its size. */
-        if (node->fd < 0 && S_ISREG(node->type)) {
+        if (node->fd < 0 && (S_ISREG(node->type) || !dentry)) {
             node->fd = spare_fd;
             node->writable = found->writable;
             spare_fd = -1;
         }
         /* A rename or removal since the name was looked up knows better. */
-        if (node->moved_at <= found->moves)
+        if (node->moved_at <= found->moves && dentry)
             add_alias(nodes, node, dentry);
+        node->by_handle |= found->by_handle && node->moved_at <= found->moves;
         lru_touch(nodes, node);
         update_lists(nodes, node);
     }
@@ -319,6 +342,68 @@ int nodes_add_created(struct nodes *nodes, const struct dentry *dentry, int fd, 
     return found.fd < 0 ? found.fd : insert(nodes, dentry, &found, out);
 }
 
+/* A directory may have been moved out of the volume since its handle was given out. */
+static bool is_below_root(const struct nodes *nodes, int directory_fd)
+{
+    int fd = openat(directory_fd, ".", O_PATH | O_CLOEXEC);
+    struct inode_key last = {0}, key = {0};
+    struct stat st;
+
+    while (fstat(fd, &st) == 0 && !inode_key_equal(key = inode_key_of(&st), last) &&
+           !inode_key_equal(key, nodes->root->link.key)) {
+        int child_fd = fd;
+
+        fd = openat(child_fd, "..", O_PATH | O_CLOEXEC);
+        close(child_fd);
+        last = key;
+    }
+    io_close(fd);
+    return inode_key_equal(key, nodes->root->link.key);
+}
+
+/* Takes over found->fd, which may be an error. */
+static int insert_nameless(struct nodes *nodes, struct lookup_result *found, struct node **out)
+{
+    if (found->fd < 0)
+        return found->fd;
+    if (fstat(found->fd, found->st) == 0 && found->st->st_nlink &&
+        (!S_ISDIR(found->st->st_mode) || is_below_root(nodes, found->fd)))
+        return insert(nodes, NULL, found, out);
+    close(found->fd);
+    return -ESTALE;
+}
+
+struct node *nodes_find(struct nodes *nodes, uint64_t id)
+{
+    pthread_mutex_lock(&nodes->lock);
+    struct node *node = find_id(nodes, id);
+    pthread_mutex_unlock(&nodes->lock);
+    return node;
+}
+
+int nodes_look_up_id(struct nodes *nodes, uint64_t id, struct stat *st, struct node **out)
+{
+    struct lookup_result found = {.st = st, .moves = nodes->moves, .by_handle = true};
+
+    found.fd = identity_open(nodes->root->fd, &nodes->root_handles, id);
+
+    int error = insert_nameless(nodes, &found, out);
+    /* To some filesystems, a generation of 0 matches any. */
+    if (error || (*out)->by_id.key.number == id)
+        return error;
+    nodes_forget(nodes, *out, 1);
+    return -ESTALE;
+}
+
+int nodes_look_up_parent(struct nodes *nodes, struct inode directory, struct stat *st,
+                         struct node **out)
+{
+    struct lookup_result found = {.st = st, .moves = nodes->moves};
+
+    found.fd = io_result(openat(directory.fd, "..", O_PATH | O_CLOEXEC));
+    return insert_nameless(nodes, &found, out);
+}
+
 void nodes_forget(struct nodes *nodes, struct node *node, uint64_t lookups)
 {
     pthread_mutex_lock(&nodes->lock);
@@ -340,21 +425,35 @@ void nodes_release(struct nodes *nodes, struct node *node)
     io_close(fd);
 }
 
-/* Returns a descriptor, or -ESTALE if the name no longer leads to the node. */
-static int open_at(const struct nodes *nodes, const struct dentry *dentry, const struct node *node)
+/* Returns fd, which may be an error, or closes it and gives -ESTALE if it is not the node's. */
+static int keep_if_same(const struct nodes *nodes, int fd, const struct node *node)
 {
-    int fd = open_path(dentry);
-    uint64_t identity;
+    struct identity identity;
     struct stat st;
 
     if (fd < 0)
         return fd == -ENOENT ? -ESTALE : fd;
 
     int error = identity_read(fd, &nodes->root_handles, &st, &identity);
-    if (!error && inode_key_equal(inode_key_of(&st), node->link.key) && identity == node->identity)
+    if (!error && inode_key_equal(inode_key_of(&st), node->link.key) &&
+        identity.hash == node->identity)
         return fd;
     close(fd);
     return error == -ENOMEM ? error : -ESTALE;
+}
+
+/* As reopen. */
+static int reopen_by_handle(struct nodes *nodes, struct node *node)
+{
+    unlock(nodes);
+    int fd = keep_if_same(
+        nodes, identity_open(nodes->root->fd, &nodes->root_handles, node->by_id.key.number), node);
+    pthread_mutex_lock(&nodes->lock);
+    if (fd >= 0 && node->fd < 0)
+        node->fd = fd;
+    else
+        io_close(fd);
+    return fd;
 }
 
 /*
@@ -376,7 +475,7 @@ static int reopen(struct nodes *nodes, struct node *node, bool names_locked)
         fd = dentry.parent_fd = reopen(nodes, dentry.parent, names_locked);
         if (fd >= 0) {
             unlock(nodes);
-            fd = open_at(nodes, &dentry, node);
+            fd = keep_if_same(nodes, open_path(&dentry), node);
             pthread_mutex_lock(&nodes->lock);
         }
         if (fd >= 0 && node->fd < 0)
@@ -392,6 +491,8 @@ static int reopen(struct nodes *nodes, struct node *node, bool names_locked)
         if (!names_locked)
             break;
     }
+    if (node->fd < 0 && !node->aliases && node->by_handle)
+        fd = reopen_by_handle(nodes, node);
     return node->fd >= 0 ? node->fd : fd;
 }
 
@@ -427,6 +528,7 @@ void nodes_move(struct nodes *nodes, struct node *node, const struct dentry *fro
         drop_alias(nodes, old);
     if (to)
         add_alias(nodes, node, to);
+    node->by_handle &= to != NULL;
     node->moved_at = ++nodes->moves;
     update_lists(nodes, node);
     unlock(nodes);
@@ -449,7 +551,7 @@ void nodes_next_to_evict(struct nodes *nodes, struct node_names *names)
 
         for (const struct alias *alias = node->aliases; alias && !node->users;
              alias = alias->next) {
-            names->at[names->count].parent = alias->parent;
+            names->at[names->count].parent_id = alias->parent->by_id.key.number;
             memcpy(names->at[names->count++].name, alias->name, strlen(alias->name) + 1);
         }
         lru_touch(nodes, node);

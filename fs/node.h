@@ -15,6 +15,8 @@
 #include "store/hidden/entry_names.h"
 #include "store/stat_overlay.h"
 
+#define NODE_ROOT_ID 1
+
 /* Of a file's hard links, this many are remembered. */
 #define NODE_ALIASES_MAX 16
 
@@ -33,15 +35,17 @@ struct node_cache {
 };
 
 struct node {
-    struct map_link link; /* its key never changes, nor do the next three */
+    struct map_link link;  /* its key never changes, nor do the next four */
+    struct map_link by_id; /* the kernel's node id, as the key's number */
     mode_t type;
-    uint32_t generation; /* tells it from earlier nodes with the same address, and so node id */
+    uint32_t generation; /* with the id, it makes up a file handle */
     uint64_t identity;   /* of the backing inode, from identity_read */
 
     /* Under the table's lock. It lives while any of the three counts is above 0. */
     uint64_t lookups;
     unsigned users, children;
-    int fd;                /* -1 if given up; kept while it has users or no aliases */
+    int fd;                /* -1 if given up; kept while it has users or cannot be reopened */
+    bool by_handle;        /* it was found by its id, and can be again */
     bool writable;         /* fd is the one that created it, and goes with the last user */
     struct alias *aliases; /* the newest first; a directory has at most one */
     uint64_t moved_at;     /* the table's moves when it last lost a name */
@@ -54,13 +58,14 @@ struct nodes {
     /* Shared while a name changes both on disk and here. Taken before lock. */
     pthread_rwlock_t rename_lock;
     pthread_mutex_t lock;
-    struct map map;
+    struct map map, ids;
     struct node *root;
     struct list idle;               /* with a descriptor that may go, the oldest first */
     struct list files, directories; /* all nodes, the longest since a lookup first */
     struct list to_free;            /* to be freed outside the lock */
     size_t idle_count, idle_max, file_count;
-    uint32_t last_generation;
+    uint32_t last_serial;                /* of the ids that do not last */
+    uint64_t lasting_seed, passing_seed; /* of generations */
     atomic_uint_fast64_t moves;
     struct handle_support root_handles; /* never changes */
 };
@@ -88,6 +93,17 @@ int nodes_look_up(struct nodes *nodes, const struct dentry *dentry, struct stat 
 int nodes_add_created(struct nodes *nodes, const struct dentry *dentry, int fd, struct stat *st,
                       struct node **out);
 
+/*
+ * As nodes_look_up, for a file handle: the node with an id, which may be from an earlier mount or
+ * made up, and the parent of a directory.
+ */
+int nodes_look_up_id(struct nodes *nodes, uint64_t id, struct stat *st, struct node **out);
+int nodes_look_up_parent(struct nodes *nodes, struct inode directory, struct stat *st,
+                         struct node **out);
+
+/* For an id that the kernel holds, or a node that the caller does. NULL for any other. */
+struct node *nodes_find(struct nodes *nodes, uint64_t id);
+
 void nodes_forget(struct nodes *nodes, struct node *node, uint64_t lookups);
 
 /* Gives a descriptor, often O_PATH, that lasts until nodes_release. Call it without rename_lock. */
@@ -98,11 +114,11 @@ void nodes_release(struct nodes *nodes, struct node *node);
 void nodes_move(struct nodes *nodes, struct node *node, const struct dentry *from,
                 const struct dentry *to);
 
-/* The names of one node. The parents only identify: they may be freed at any time. */
+/* The names of one node. */
 struct node_names {
     unsigned count;
     struct {
-        const struct node *parent;
+        uint64_t parent_id;
         char name[NAME_MAX + 1];
     } at[NODE_ALIASES_MAX];
 };

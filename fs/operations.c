@@ -7,16 +7,14 @@ static void negotiate(void *context, struct fuse_conn_info *connection)
 {
     const struct fs *fs = context;
 
-    connection->want |=
-        connection->capable & (FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_CACHE_SYMLINKS);
+    connection->want |= connection->capable & (FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK |
+                                               FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_EXPORT_SUPPORT);
     /* fuse_compat.c asks for its successor. A kernel without that clears setuid by itself. */
     connection->want &= ~FUSE_CAP_HANDLE_KILLPRIV;
     /* It would drop a file's pages after each write to it. Opening looks for outside changes. */
     connection->want &= ~FUSE_CAP_AUTO_INVAL_DATA;
     /* The pieces of one O_DIRECT append must arrive in order. */
     connection->want &= ~FUSE_CAP_ASYNC_DIO;
-    /* A node id is an address. So a file handle is good only while the kernel holds its inode. */
-    connection->want &= ~FUSE_CAP_EXPORT_SUPPORT;
     connection->max_write = FILE_IO_MAX_BYTES;
     connection->max_readahead = FILE_IO_MAX_BYTES;
     connection->max_read = fs->options.max_read_bytes;

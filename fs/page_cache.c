@@ -25,7 +25,15 @@ bool page_cache_mark_stale(struct node *node)
     return read;
 }
 
-int page_cache_revalidate(const struct target *target, struct fuse_file_info *info)
+void page_cache_note_end(struct node *node, off_t end)
+{
+    pthread_mutex_lock(&node->cached.lock);
+    if (!end || end > node->cached.reported_size)
+        node->cached.reported_size = end;
+    pthread_mutex_unlock(&node->cached.lock);
+}
+
+int page_cache_revalidate(const struct target *target, struct fuse_file_info *info, bool *resized)
 {
     struct node_cache *cached = &target->node->cached;
     struct stat st;
@@ -36,13 +44,12 @@ int page_cache_revalidate(const struct target *target, struct fuse_file_info *in
     pthread_mutex_lock(&cached->lock);
     info->keep_cache = file_version_matches(&cached->pages_version, &st);
     cached->pages_version = file_version_of(&st);
-    bool resized = cached->reported_size != st.st_size;
+    *resized = cached->reported_size != st.st_size;
     pthread_mutex_unlock(&cached->lock);
 
     /* Reads would stop at the old size. Dropping attributes alone waits for nothing. */
-    if (resized)
-        fuse_lowlevel_notify_inval_inode(target->fs->session, fs_node_id(target->fs, target->node),
-                                         -1, 0);
+    if (*resized)
+        fuse_lowlevel_notify_inval_inode(target->fs->session, node_id(target->node), -1, 0);
     return 0;
 }
 
@@ -50,6 +57,6 @@ void page_cache_invalidate(struct fs *fs, const struct node *node, off_t offset,
 {
     pthread_rwlock_rdlock(&fs->notify_lock);
     if (!fs->stopping)
-        fuse_lowlevel_notify_inval_inode(fs->session, fs_node_id(fs, node), offset, length);
+        fuse_lowlevel_notify_inval_inode(fs->session, node_id(node), offset, length);
     pthread_rwlock_unlock(&fs->notify_lock);
 }

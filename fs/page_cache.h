@@ -11,8 +11,14 @@ void page_cache_remove_reader(struct node *node);
 /* Notes that the content has changed. Returns whether any handle reads the kernel's pages. */
 bool page_cache_mark_stale(struct node *node);
 
-/* For an open: lets the kernel keep its pages only if the file is as it was at the last one. */
-int page_cache_revalidate(const struct target *target, struct fuse_file_info *info);
+/* The kernel takes the file to be so long after a write that ends here, or with 0 after O_TRUNC. */
+void page_cache_note_end(struct node *node, off_t end);
+
+/*
+ * For an open: lets the kernel keep its pages only if the file is as it was at the last one. Tells
+ * whether the kernel has had another size for it.
+ */
+int page_cache_revalidate(const struct target *target, struct fuse_file_info *info, bool *resized);
 
 /* Drops the kernel's attributes and its pages in the range; a length of 0 runs to the end. */
 void page_cache_invalidate(struct fs *fs, const struct node *node, off_t offset, off_t length);

@@ -61,14 +61,14 @@ static inline struct fs *fs_of(fuse_req_t req)
     return fuse_req_userdata(req);
 }
 
-static inline struct node *fs_node(const struct fs *fs, fuse_ino_t id)
+static inline struct node *fs_node(struct fs *fs, fuse_ino_t id)
 {
-    return id == FUSE_ROOT_ID ? fs->nodes.root : (struct node *)(uintptr_t)id;
+    return nodes_find(&fs->nodes, id);
 }
 
-static inline fuse_ino_t fs_node_id(const struct fs *fs, const struct node *node)
+static inline fuse_ino_t node_id(const struct node *node)
 {
-    return node == fs->nodes.root ? FUSE_ROOT_ID : (uintptr_t)node;
+    return node->by_id.key.number;
 }
 
 static inline bool fs_is_dots(const char *name)

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "fs/capture.h"
+#include "fs/eviction.h"
 #include "fs/fuse_compat.h"
 #include "fs/handle.h"
 #include "fs/mountpoint.h"
@@ -50,24 +51,6 @@ void fs_block_signals(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
-/* Left alone, the kernel keeps every inode until memory runs short. */
-static void evict_nodes(struct fs *fs)
-{
-    struct node_names names;
-
-    for (size_t left = nodes_excess(&fs->nodes); left > 0 && !fs->loop_ended; left--) {
-        nodes_next_to_evict(&fs->nodes, &names);
-        for (unsigned i = 0; i < names.count; i++) {
-            char *shown = entry_names_show_path(fs->volume, -1, names.at[i].name, 0);
-
-            if (shown)
-                fuse_lowlevel_notify_inval_entry(fs->session, fs_node_id(fs, names.at[i].parent),
-                                                 shown, strlen(shown));
-            free(shown);
-        }
-    }
-}
-
 /*
  * A notification can wait in the kernel for a request to be answered. So the thread that sends most
  * of them also takes the signals, and the workers are never stopped while one is under way.
@@ -79,7 +62,7 @@ static void *run_monitor(void *context)
     struct fs *fs = context;
 
     while (sigtimedwait(&ending, NULL, &period) < 0)
-        evict_nodes(fs);
+        eviction_run(fs);
     fs->stopping = true;
     pthread_rwlock_wrlock(&fs->notify_lock);
     pthread_rwlock_unlock(&fs->notify_lock);

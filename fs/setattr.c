@@ -54,7 +54,7 @@ static int set_size(fuse_req_t req, const struct target *target, off_t size,
                     const struct fuse_file_info *info)
 {
     struct file *file = info ? handle_of(info)->file : NULL;
-    int error = killpriv_clear_set_id(req, target);
+    int error = info && handle_of(info)->append_only ? -EPERM : killpriv_clear_set_id(req, target);
 
     if (error || (!info && (error = target_get_file(target, FILE_WRITE, &file))))
         return error;

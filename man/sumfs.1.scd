@@ -1204,7 +1204,7 @@ names. *config* needs no key, so it does not check that a hidden path exists.
 
 An entry whose name does not decrypt, such as a sync tool's conflict copy, is shown as
 *sumfs-undecrypted.* and its stored name. So is one that was moved to another directory
-outside the mount. Rename or remove it in the mount; no new name can begin so. Until
+outside the mount, while that has entries of its own. Rename or remove it in the mount; no new name can begin so. Until
 then, every command that walks past it warns and exits 3, and the catalogue leaves it
 out; *--exclude 'sumfs-undecrypted.\*'* passes over them. A plain file that was put into
 the backing directory is such an entry too: move it out, and copy it into the mount.

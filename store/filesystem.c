@@ -1,5 +1,6 @@
 #include "store/filesystem.h"
 
+#include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
 
@@ -32,6 +33,14 @@ bool filesystem_is_xfs(int fd)
     struct statfs fs;
 
     return fstatfs(fd, &fs) == 0 && (uint32_t)fs.f_type == XFS_SUPER_MAGIC;
+}
+
+bool filesystem_locks_attributes(int fd)
+{
+    struct statx stx;
+
+    return statx(fd, "", AT_EMPTY_PATH, 0, &stx) == 0 &&
+           (stx.stx_attributes & (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND));
 }
 
 bool filesystem_keeps_inode_numbers(int fd)

@@ -10,6 +10,9 @@ bool filesystem_has_syncfs(int fd);
 
 bool filesystem_is_xfs(int fd);
 
+/* Whether the file is immutable or append-only, so that none of its attributes can change. */
+bool filesystem_locks_attributes(int fd);
+
 /* Whether a file's inode number is the same after a remount. FUSE and SMB may make them up. */
 bool filesystem_keeps_inode_numbers(int fd);
 

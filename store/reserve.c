@@ -14,11 +14,12 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int reserve_fd = -1;
+static uint64_t filled;
 
 static void fill(void)
 {
-    for (uint64_t at = 0; at < RESERVE_BYTES && !fallocate(reserve_fd, 0, (off_t)at, STEP_BYTES);)
-        at += STEP_BYTES;
+    while (filled < RESERVE_BYTES && fallocate(reserve_fd, 0, (off_t)filled, STEP_BYTES) == 0)
+        filled += STEP_BYTES;
 }
 
 void reserve_open(const struct volume *volume)
@@ -49,6 +50,15 @@ bool reserve_release(void)
 
 void reserve_refill(void)
 {
+    filled = 0;
     fill();
+    pthread_mutex_unlock(&lock);
+}
+
+void reserve_top_up(void)
+{
+    pthread_mutex_lock(&lock);
+    if (reserve_fd >= 0)
+        fill();
     pthread_mutex_unlock(&lock);
 }

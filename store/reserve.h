@@ -15,4 +15,7 @@ void reserve_open(const struct volume *volume);
 bool reserve_release(void);
 void reserve_refill(void);
 
+/* Takes what it could not get before. */
+void reserve_top_up(void);
+
 #endif

@@ -71,6 +71,10 @@ def test_mount_by_type(helper, sandbox, rng):
     found, = json.loads(system(sandbox, "findmnt", "--json", mnt).stdout)["filesystems"]
     assert (found["source"], found["fstype"]) == (str(backing), "fuse.sumfs")
     assert "noexec" in found["options"].split(",")
+    unless_backing_has_them = os.ST_NOSUID | os.ST_NODEV
+    assert not (os.statvfs(mnt).f_flag ^ os.statvfs(backing).f_flag) & unless_backing_has_them
+    system(sandbox, "mount", "-o", "remount,ro,nosuid", mnt)
+    assert ~os.statvfs(mnt).f_flag & (os.ST_RDONLY | os.ST_NOSUID | os.ST_NOEXEC) == 0
     umount(sandbox, mnt, backing)
     assert harness.attr(backing / "file", "sha1") == harness.digest("sha1", data)
 

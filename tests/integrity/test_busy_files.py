@@ -8,7 +8,7 @@ import time
 import pytest
 
 from archive import Outcome
-from harness import BLOCK, PAGE, attr, digest, file_digest, ok, opened
+from harness import BLOCK, PAGE, attr, digest, file_digest, mtime_kept, ok, opened
 from host import GIB, KIB, MIB, run, spawn, wait_until
 from trials import commit, fill, plain_and_encrypted, quick_volume, reader_of, verdict, write_at
 
@@ -78,6 +78,29 @@ def test_a_marked_block_is_right_only_while_it_matches(sandbox, config, rng):
     assert reader_of(volume).record("f").marks and report(volume, 0).summary["ok"] == 1
     volume.damage("f", MIB + BLOCK)
     assert blocks_in(report(volume, 3).lines["f"]) == {MIB // BLOCK + 1}
+
+
+@pytest.mark.configs("auto")
+@pytest.mark.parametrize("options", [[], ["--no-heal"]])
+def test_a_scrub_closes_a_record_that_a_crash_left_open(sandbox, config, rng, options):
+    data = rng.randbytes(8 * MIB)
+    volume = image(sandbox, config, len(data), data)
+    volume.run("scrub", volume.mnt)
+    with mtime_kept(volume.mnt / "f"):
+        write_at(volume.mnt / "f", MIB, data[MIB:MIB + 9])
+    volume.kill()
+    volume.run("scrub", volume.backing, *options)
+    assert not reader_of(volume).record("f").open
+
+
+@pytest.mark.configs("auto")
+def test_a_rebuilt_table_does_not_vouch_for_zeros_under_an_intent(sandbox, config, rng):
+    volume = image(sandbox, config, 8 * MIB, rng.randbytes(8 * MIB))
+    write_at(volume.mnt / "f", MIB, b"new")
+    volume.kill()
+    reader_of(volume).table_path("f").unlink()
+    write_at(volume.backing / "f", MIB, bytes(REGION))
+    assert report(volume, 3).lines["f"]["ranges"] == [[MIB, MIB + REGION - 1]]
 
 
 def test_the_first_write_after_a_crash_reads_only_the_marked_regions(sandbox, config, rng):

@@ -13,8 +13,8 @@ from harness import BLOCK, PAGE_PAYLOAD, attr, digest, holds, opened
 from history import ROT_AT, ROTTEN, History, Workload, check_survivors
 from host import KIB, MIB, wait_until
 from trials import (FIRST_BLOCK_CORRUPT, NOT_DAMAGED, SMALL_BLOCK, SMALL_BLOCKS, append, commit,
-                    fill, findings, plain_and_encrypted, populate, push, quick_volume, read_at,
-                    reader_of, refuses, spliced, sync, verdict, volume_with, write_at)
+                    crash, fill, findings, plain_and_encrypted, populate, push, quick_volume,
+                    read_at, reader_of, refuses, spliced, sync, verdict, volume_with, write_at)
 
 pytestmark = plain_and_encrypted
 on_both_filesystems = pytest.mark.parametrize("kind", ["ext4", "xfs"])
@@ -29,17 +29,6 @@ def volume_on_image(sandbox, config, kind):
     disk.unmount()
     disk.mount()
     return disk, volume
-
-
-def crash(disk, volume, fault, then=lambda: None):
-    """Leaves the disk mounted and the volume not. `then` must close all files on either."""
-    if fault == "cut":
-        disk.cut()
-    volume.kill()
-    then()
-    if fault == "cut":
-        disk.unmount()
-        disk.mount()
 
 
 def survivors(volume, folder):

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from harness import BLOCK, fails, holds, ok, opened
+from harness import BLOCK, PAGE, fails, holds, ok, opened
 from host import GIB, MIB, run, wait_until
 
 
@@ -66,3 +66,29 @@ def test_sparse_files(home, long):
         home.call(check, home.path / name)
     home.call(ok, home.path / "g")
     home.sh(f"truncate -s {offset + 1} f g")
+
+
+@pytest.mark.configs("auto", "encrypted")
+def test_holes_begin_and_end_at_whole_pages(folder, rng):
+    pages = {*rng.sample(range(2000), 150), 2000}
+    with opened(folder / "f") as fd:
+        for page in pages:
+            os.pwrite(fd, b"x" * PAGE, page * PAGE)
+        os.fsync(fd)
+        end, found = 0, set()
+        while end < 2001 * PAGE:
+            start = os.lseek(fd, end, os.SEEK_DATA)
+            end = os.lseek(fd, start, os.SEEK_HOLE)
+            assert start < end and start % PAGE == end % PAGE == 0
+            found.update(range(start // PAGE, end // PAGE))
+    assert pages <= found and len(found) < 1000
+
+
+@pytest.mark.root
+@pytest.mark.configs("auto")
+def test_a_write_does_not_turn_the_preallocated_space_behind_it_into_data(sandbox, config):
+    volume = sandbox.volume(config, disk=sandbox.disk("ext4")).mount()
+    with opened(volume.mnt / "f") as fd:
+        os.posix_fallocate(fd, 0, 4 * MIB)
+        os.pwrite(fd, b"x" * 14 * PAGE, 0)
+        assert os.lseek(fd, 0, os.SEEK_HOLE) == 14 * PAGE

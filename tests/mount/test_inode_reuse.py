@@ -83,16 +83,44 @@ def test_handle_follows_its_file_and_dies_with_it(volume):
     all_are_stale(volume, handles)
 
 
-def test_handle_from_an_earlier_mount_is_stale(sandbox, config):
-    # A node id is an address, so both daemons are made to allocate alike.
-    alike = {"wrapper": ["setarch", "--addr-no-randomize"], "env": {"MALLOC_ARENA_MAX": "1"}}
-    volume = sandbox.volume(config).mount(**alike)
-    handles = [handle_of(path) for path in make_each_kind(volume.mnt, "old", 100)]
+def forget_inodes(volume):
+    """A remount drops this filesystem's unused dentries, and with them its inodes."""
+    run("mount", "-i", "-o", "remount", volume.mnt)
+
+
+@pytest.mark.parametrize("kind", ["ext4", "xfs", "btrfs", "tmpfs"])
+def test_handle_outlasts_the_kernels_memory_and_the_mount(sandbox, config, kind):
+    volume = mount_with_few_descriptors(sandbox.volume(config, disk=sandbox.disk(kind)))
+    (top := volume.mnt / "a/b").mkdir(parents=True)
+    paths = make_each_kind(top, "old", DESCRIPTORS)
+    (top / "f").write_bytes(b"content")
+    handles = {path: handle_of(path) for path in [*paths, top / "f"]}
+    numbers = [path.lstat().st_ino for path in handles]
+    for forget in forget_inodes, type(volume).remount:
+        forget(volume)
+        for _ in range(2):
+            assert [stat_by_handle(volume, each).st_ino for each in handles.values()] == numbers
+    with opened(volume.remount().mnt, os.O_RDONLY) as mount_fd:
+        fd = checked(libc.open_by_handle_at(mount_fd, handles[top / "f"], os.O_WRONLY))
+        os.write(fd, b"C")
+        os.close(fd)
+    assert (top / "f").read_bytes() == b"Content"
+    volume.ok("a/b/f")
+    for path in paths:
+        remove(path)
+    make_each_kind(volume.remount().mnt, "new", DESCRIPTORS)
+    all_are_stale(volume, [handles[path] for path in paths])
+
+
+def test_handle_does_not_lead_out_of_the_volume(sandbox, config):
+    disk = sandbox.disk("ext4")
+    volume, other = (sandbox.volume(config, disk=disk).mount() for _ in range(2))
+    (volume.mnt / "d").mkdir()
+    handles = [handle_of(path) for path in make_each_kind(other.mnt, "other")]
+    handles.append(handle_of(volume.mnt / "d"))
     volume.unmount()
-    volume.mount(**alike)
-    all_are_stale(volume, handles)
-    make_each_kind(volume.mnt, "new", 100)
-    all_are_stale(volume, handles)
+    volume.stored("d").rename(disk.path / "outside")
+    all_are_stale(volume.mount(), handles)
 
 
 def mount_with_few_descriptors(volume):

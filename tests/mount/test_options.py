@@ -5,8 +5,9 @@ import os
 
 import pytest
 
-from harness import BLOCK, attr, digest, fails, holds, opened
+from harness import BLOCK, attr, digest, fails, holds, opened, refused, refuses_to_mount
 from host import KIB, MIB, run
+from trials import crash, reader_of
 
 few = pytest.mark.configs("xxhash", "encrypted")
 
@@ -115,3 +116,47 @@ def test_usual_options_reach_the_kernel(sandbox, options, flags):
     of_interest = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC | os.ST_RDONLY
     assert os.statvfs(volume.mnt).f_flag & of_interest == flags
     assert "default_permissions" in run("findmnt", "-no", "OPTIONS", volume.mnt).stdout
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("option, moved", [
+    ("relatime", {"d", "d/f"}), ("nodiratime", {"d/f"}), ("noatime", set()), ("ro", set())])
+def test_reading_moves_atime_as_the_options_say(sandbox, option, moved):
+    volume = sandbox.volume("xxhash", disk=sandbox.disk("ext4"))
+    (volume.backing / "d").mkdir()
+    (volume.backing / "d/f").write_bytes(b"data")
+    for name in "d", "d/f":
+        os.utime(volume.backing / name, (1, 2))
+    volume.mount(option)
+    assert [path.read_bytes() for path in (volume.mnt / "d").iterdir()] == [b"data"]
+    assert {name for name in ("d", "d/f") if (volume.backing / name).stat().st_atime > 1} == moved
+
+
+@pytest.mark.parametrize("option", ["strictatime", "fsname=other"])
+def test_an_option_that_cannot_be_followed_is_refused_by_name(sandbox, option):
+    refuses_to_mount(sandbox.volume("xxhash"), option, cause=option)
+
+
+@pytest.mark.root
+def test_dirsync_makes_names_durable_at_once(sandbox):
+    disk = sandbox.disk("ext4")
+    volume = sandbox.volume("xxhash", disk=disk).mount("dirsync")
+    (volume.mnt / "old").mkdir()
+    (volume.mnt / "old").rename(volume.mnt / "new")
+    crash(disk, volume, "cut")
+    assert sorted(os.listdir(volume.backing)) == [".sumfs", "new"]
+
+
+@few
+@pytest.mark.root
+def test_remount(volume):
+    (volume.mnt / "f").write_bytes(b"data")
+    volume.run(*volume.mount_args("remount", "ro", "noexec"))
+    assert reader_of(volume).check("f") == "ok" and os.statvfs(volume.mnt).f_flag & os.ST_NOEXEC
+    with fails(errno.EROFS):
+        (volume.mnt / "g").touch()
+    for option in "hash=md5", "block_size=4K", "noatime", "sync":
+        refused(volume.run(*volume.mount_args("remount", option), rc=None), option.split("=")[0])
+    volume.run(*volume.mount_args("remount", "rw"))
+    (volume.mnt / "g").touch()
+    refused(volume.remount("ro").run(*volume.mount_args("remount", "rw"), rc=None), "'rw'")

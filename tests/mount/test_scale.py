@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -116,3 +117,17 @@ def test_memory_while_walking_a_large_tree(sandbox, config):
     volume.mount()
     assert len(run("find", volume.mnt, "-type", "f", "-empty", "-printf", ".").stdout) == 300_000
     assert volume.sanitized or proc_number(volume.pid, "status", "VmHWM") * KIB < 128 * MIB
+
+
+@pytest.mark.root
+@pytest.mark.configs("xxhash")
+def test_a_bind_mount_on_a_file_outlasts_a_long_listing(sandbox, config):
+    volume = sandbox.volume(config, disk=sandbox.disk("tmpfs"))
+    for n in range(105_000):
+        os.mknod(volume.backing / str(n))
+    (cover := sandbox.top / "cover").write_text("mounted")
+    run("mount", "--bind", cover, volume.mount().mnt / "0")
+    run("ls", "-lU", volume.mnt)
+    time.sleep(1)  # The daemon looks for excess inodes four times a second.
+    assert (volume.mnt / "0").read_text() == "mounted"
+    run("umount", volume.mnt / "0")

@@ -175,6 +175,17 @@ def fill(disk):
     return ballast
 
 
+def crash(disk, volume, fault, then=lambda: None):
+    """Leaves the disk mounted and the volume not. `then` must close all files on either."""
+    if fault == "cut":
+        disk.cut()
+    volume.kill()
+    then()
+    if fault == "cut":
+        disk.unmount()
+        disk.mount()
+
+
 def stays_usable(volume, rng, contents, verdicts):
     """Files read, verify and take writes. Which of those meets the harm first is left to chance."""
     def read(name):
