@@ -120,11 +120,10 @@ def git_tree(rig: Rig) -> Iterator[Row]:
                 run("rm", "-rf", mount.path / "clone")
             return 60 / watch.seconds
 
-        peers = FUSE_PEERS
         samples = interleave({each.name: partial(trial, Mount(rig, each, top))
-                              for each in sumfs_contenders(rig) + peers}, rig.rounds)
+                              for each in sumfs_contenders(rig) + FUSE_PEERS}, rig.rounds)
         yield compare(f"git clone, git status and rm -r of {SOURCE_TREE}", "a minute", samples,
-                      [peer.name for peer in peers], 0.8)
+                      [peer.name for peer in FUSE_PEERS], 0.8)
 
 
 def stored_digest(rig: Rig) -> Iterator[Row]:

@@ -130,11 +130,13 @@ static bool is_rightful_hole(struct file *file, uint64_t index)
     const struct file_state *state = file->state;
     uint64_t end = block_start(file, index) + block_length(file, index, state->size);
     struct entry entry;
-    int result = state->table ? table_get(state->table, one_block(index), &entry) : -EBADMSG;
 
-    return (result == 0 || (result == 1 && state->table_state == TABLE_GOOD)) && !entry.csum &&
-           content_stored_size(&file->content, end) <= (uint64_t)state->seen.st_size &&
-           content_seek(&file->content, block_start(file, index), SEEK_DATA) >= end;
+    if (!state->table || content_stored_size(&file->content, end) > (uint64_t)state->seen.st_size ||
+        content_seek(&file->content, block_start(file, index), SEEK_DATA) < end)
+        return false;
+
+    int result = table_get(state->table, one_block(index), &entry);
+    return (result == 0 || (result == 1 && state->table_state == TABLE_GOOD)) && !entry.csum;
 }
 
 int read_block_to_keep(struct file *file, uint64_t index, uint8_t *buffer)
