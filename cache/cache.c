@@ -17,6 +17,7 @@ static void free_cache(struct cache *cache)
     damage_list_free(cache->damage);
     known_damage_free(cache->known_damage);
     writeback_errors_free(cache->errors);
+    pthread_mutex_destroy(&cache->clone_lock);
     free(cache);
 }
 
@@ -30,6 +31,7 @@ int cache_open(struct cache **out, struct volume *volume, struct batcher *batche
         cache->volume = volume;
         cache->batcher = batcher;
         cache->options = *options;
+        pthread_mutex_init(&cache->clone_lock, NULL);
         cipher_engine_init(&cache->cipher, batcher);
         cache->index = index_new(options->mounted);
         cache->damage = damage_list_new();

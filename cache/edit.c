@@ -11,6 +11,7 @@ bool edit_place(struct edit *edit, uint64_t size)
     edit->old_size = edit->new_size = size;
     switch (edit->kind) {
     case EDIT_WRITE:
+    case EDIT_CLONE:
         start = start == FILE_APPEND ? size : start;
         edit->range = (struct range){start, start + edit->length};
         edit->new_size = max_u64(size, edit->range.end);

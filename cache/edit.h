@@ -6,6 +6,7 @@
 
 enum edit_kind {
     EDIT_WRITE,
+    EDIT_CLONE,  /* from the same offset of the source */
     EDIT_ZERO,   /* within the size */
     EDIT_RESIZE, /* to offset */
     EDIT_EXTEND, /* the same, but never shorter */
@@ -22,6 +23,7 @@ struct edit {
     enum edit_kind kind;
     uint64_t offset, length;
     const uint8_t *data; /* for EDIT_WRITE */
+    struct file *source; /* for EDIT_CLONE */
     int zero_mode;       /* for EDIT_ZERO, as content_zero takes it */
 
     /* What that comes to in the file as it is. */

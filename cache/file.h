@@ -63,6 +63,12 @@ struct write_reply {
 ssize_t file_write(struct file *file, const void *data, size_t length, uint64_t offset,
                    const struct write_reply *reply);
 
+/*
+ * Appends the bytes that the source has at the same offset, by sharing its extents. Returns how
+ * many, which is 0 if they have to be copied.
+ */
+size_t file_clone(struct file *source, struct file *file, uint64_t offset, size_t length);
+
 int file_truncate(struct file *file, uint64_t size);
 
 /* As fallocate, with any of KEEP_SIZE, PUNCH_HOLE and ZERO_RANGE. */

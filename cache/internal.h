@@ -36,6 +36,10 @@ struct cache {
     struct backlog *backlog;           /* backlog.c; NULL unless mounted */
     atomic_size_t snapshot_bytes;      /* snapshot.c */
 
+    /* write.c: only its holder may lock a second file. It is taken before either. */
+    pthread_mutex_t clone_lock;
+    atomic_bool cannot_clone; /* clone.c: the root's filesystem has said so */
+
     /* cache.c: as in struct config */
     atomic_uint parity_percent;
     atomic_bool parity_is_given;

@@ -1,6 +1,7 @@
 cache_dep = declare_dependency(
   link_with: static_library('cache',
-    'backlog.c', 'cache.c', 'commit.c', 'csums.c', 'damage.c', 'edit.c', 'etag.c', 'evidence.c',
+    'backlog.c', 'cache.c', 'clone.c', 'commit.c', 'csums.c',
+    'damage.c', 'edit.c', 'etag.c', 'evidence.c',
     'file.c', 'fold.c', 'heal.c', 'index.c', 'intent.c', 'known_damage.c', 'learn.c', 'lifetime.c', 'load.c', 'parity_build.c',
     'parity_groups.c', 'parity_reader.c', 'parity_survey.c', 'pass.c', 'pass_bounds.c', 'pass_conclude.c',
     'pass_heal.c', 'pass_plan.c', 'pass_recheck.c', 'pending.c', 'query.c', 'read.c', 'rebuild.c',

@@ -4,7 +4,7 @@
 
 #include "base/io.h"
 #include "cache/backlog.h"
-#include "cache/edit.h"
+#include "cache/clone.h"
 #include "cache/heal.h"
 #include "cache/index.h"
 #include "cache/intent.h"
@@ -37,19 +37,21 @@ static struct edit_outcome change_backing_file(struct file *file, const struct e
         .size = edit->old_size,
         .guarded = !file->state->record.partial,
     };
-    int error = edit->kind == EDIT_WRITE ? content_write(&file->content, &change, edit->data)
+    int error = edit->kind == EDIT_WRITE   ? content_write(&file->content, &change, edit->data)
+                : edit->kind == EDIT_CLONE ? clone_content(file, edit)
                 : edit->kind == EDIT_ZERO
                     ? content_zero(&file->content, &change, edit->zero_mode)
                     : content_resize(&file->content, edit->old_size, edit->new_size);
 
     load_note_own_change(file);
     if (!error)
-        return (struct edit_outcome){CHANGED_ALL, change.done, 0};
+        return (struct edit_outcome){CHANGED_ALL, change.length, 0};
 
     /* Zeroing and cutting can fail halfway without saying how far they came. */
-    bool untouched = edit->kind == EDIT_WRITE  ? !change.done
-                     : edit->kind == EDIT_ZERO ? error == -EOPNOTSUPP && !change.done
-                                               : file->state->seen.st_size >= stored_size;
+    bool untouched = edit->kind == EDIT_WRITE   ? !change.done
+                     : edit->kind == EDIT_CLONE ? file->state->seen.st_size == stored_size
+                     : edit->kind == EDIT_ZERO  ? error == -EOPNOTSUPP && !change.done
+                                                : file->state->seen.st_size >= stored_size;
     /* A short write is no failure. */
     if (!untouched && edit->kind == EDIT_WRITE)
         error = 0;
@@ -86,6 +88,8 @@ static int update_entries(struct file *file, const struct edit *edit,
                                                                  : block_start(file, inner.end)});
     if (edit->new_size < edit->old_size) {
         error = clear_entries(file, (struct blocks){inner.end, UINT64_MAX});
+    } else if (edit->kind == EDIT_CLONE) {
+        error = clone_entries(file, edit);
     } else if (inner.first < inner.end && edit->kind == EDIT_WRITE) {
         const uint8_t *data = edit->data + (block_start(file, inner.first) - edit->range.start);
         struct extent extent = {data, inner.first, blocks_length(file, inner, edit->new_size)};
@@ -160,6 +164,8 @@ static int prepare_and_plan(struct file *file, struct edit *edit)
         return error;
     if (!(error = recovery_prepare_write(file)))
         error = heal_before_write(file);
+    if (!error && edit->kind == EDIT_CLONE && !clone_fits(file, edit))
+        return 0;
     return error ? error : edit_plan(file, edit);
 }
 
@@ -241,6 +247,29 @@ ssize_t file_write(struct file *file, const void *data, size_t length, uint64_t 
                         .data = data};
 
     return run_edit(file, &edit, reply);
+}
+
+size_t file_clone(struct file *source, struct file *file, uint64_t offset, size_t length)
+{
+    struct cache *cache = file->cache;
+    struct range range = {offset, offset + length};
+    ssize_t result = 0;
+
+    if (cache_is_encrypted(cache) || cache->cannot_clone || source == file ||
+        offset != file->state->size)
+        return 0;
+    pthread_mutex_lock(&cache->clone_lock);
+    pthread_rwlock_wrlock(&source->lock);
+    if (clone_prepare_source(source, &range))
+        result = run_edit(file,
+                          &(struct edit){.kind = EDIT_CLONE,
+                                         .offset = offset,
+                                         .length = range.end - offset,
+                                         .source = source},
+                          NULL);
+    pthread_rwlock_unlock(&source->lock);
+    pthread_mutex_unlock(&cache->clone_lock);
+    return result < 0 ? 0 : (size_t)result;
 }
 
 static int edit_without_data(struct file *file, struct edit edit)

@@ -190,6 +190,9 @@ void data_copy(fuse_req_t req, fuse_ino_t from_id, off_t from_offset, struct fus
     if (result == 0)
         result = killpriv_clear_set_id(req, &sink->target);
     length = min_u64(length, COPY_MAX_BYTES);
+    if (result == 0 && from_offset == to_offset &&
+        (done = file_clone(source->file, sink->file, (uint64_t)to_offset, length)))
+        length = done;
     while (result >= 0 && done < length && !(done && cancel.requested(cancel.context))) {
         result = copy_piece(source->file, (uint64_t)from_offset + done, sink->file,
                             (uint64_t)to_offset + done, min_u64(length - done, FILE_IO_MAX_BYTES));
@@ -197,6 +200,8 @@ void data_copy(fuse_req_t req, fuse_ino_t from_id, off_t from_offset, struct fus
             break;
         done += (size_t)result;
     }
+    if (done)
+        page_cache_note_end(sink->target.node, to_offset + (off_t)done);
     page_cache_mark_stale(sink->target.node);
     reply_written(req, done ? (ssize_t)done : result);
 }

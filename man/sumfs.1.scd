@@ -92,9 +92,39 @@ filesystem's file handles. Where those are missing or do not last, as on
 mergerfs and other FUSE filesystems, it goes by the type, the device number and
 a symbolic link's target, and takes anything else for an edit of the old file.
 
-A file handle of the mount (*name_to_handle_at*(2)) works while the kernel has
-the inode cached. After that, once the file is deleted, and after a remount, it
-gives ESTALE. A mount is therefore not fit for export over NFS.
+## Beside the backing filesystem
+
+Programs see what they would in _BACKING_, with these points to know.
+
+*NFS*
+	A mount of root's can be exported, with _fsid=_ in _/etc/exports_. Its file handles outlast
+	a remount if the file is on ext4, XFS, btrfs, f2fs or tmpfs, in the same filesystem and
+	subvolume as _BACKING_, and has an inode number below 2^32. Other handles give ESTALE
+	once the kernel has forgotten the file. As with _no_subtree_check_, a handle follows a file
+	that is moved out of _BACKING_.
+
+*chattr*(1)
+	The flags are the backing file's. An immutable or append-only file can take no
+	record: *scan* gives an error for a new one, and an append makes it *changed*. An
+	encrypted file cannot be append-only.
+
+*cp*(1)
+	On XFS and btrfs, a copy within a plain mount shares the original's extents, and gets its
+	digests without a reading. Damage that nobody has met is then in both, and only the
+	original's parity can heal it.
+
+*ctime*
+	Storing a record moves the backing file's ctime. The mount hides that while the kernel
+	has the file cached, so a backup program that goes by ctime may read a new file twice.
+
+*sync -f*
+	FUSE does not pass it on, so it makes nothing durable. Use *fsync*(2), or name _BACKING_.
+
+*overlayfs*
+	It copies computed attributes up, where they go stale. Mount a lower layer with *nolist*.
+
+*O_TMPFILE*, birth time
+	Neither is supported.
 
 ## Mount options
 
@@ -122,9 +152,17 @@ gives ESTALE. A mount is therefore not fit for export over NFS.
 *passfile=*_FILE_
 	Takes an encrypted volume's passphrase from _FILE_. See *ENCRYPTION*.
 
-The usual options of *mount.fuse3*(8) work too: *ro*, *allow_other*, *suid*,
-*dev* and so on. *default_permissions* is always on. Write a comma within a
-value as *\\,*. A backing filesystem without _user.\*_ attributes can be mounted
+*remount*
+	For root: changes *ro*, *rw*, *suid*, *dev* and *exec*. The daemon keeps its other
+	options, and another *hash*, *block_size*, *noatime* or *sync* is refused. After
+	*remount,ro* it may still store digests and heal; one that began with *ro* writes nothing,
+	and cannot become *rw*.
+
+The usual options of *mount.fuse3*(8) work too: *ro*, *allow_other*, *noatime*, *nodiratime*,
+*sync*, *dirsync* and so on. *default_permissions* is always on. *nosuid* and *nodev* are the
+default, but through *mount*(8) root gets those of _BACKING_. *strictatime* is refused,
+since FUSE does not report reads from the page cache, and so is *fsname=*. Write a comma
+within a value as *\\,*. A backing filesystem without _user.\*_ attributes can be mounted
 only *ro*.
 
 ## At boot
@@ -1007,7 +1045,8 @@ other control bytes and bytes that are not UTF-8.
 
 *unverified* (exit 3)
 	What can be checked passes, but some ranges cannot be, as after a crash.
-	*scan* protects them again.
+	The blocks that may have been written then are listed, like damaged ones. *scan* and
+	*scrub* protect them again.
 
 *unprotected* (exit 3)
 	Only where *parity* is set: the content is right, but its parity is absent,
