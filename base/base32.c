@@ -28,7 +28,7 @@ ssize_t base32_decode(uint8_t *bytes, size_t capacity, const char *text, size_t 
     if (length * 5 / 8 > capacity)
         return -1;
     for (size_t i = 0; i < length; i++) {
-        const char *digit = memchr(digits, tolower((unsigned char)text[i]), 32);
+        const char *digit = text[i] ? strchr(digits, tolower((unsigned char)text[i])) : NULL;
 
         if (!digit)
             return -1;

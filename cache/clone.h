@@ -7,6 +7,9 @@
 
 #include "cache/edit.h"
 
+/* For one edit, during which nobody can read the source. */
+#define CLONE_MAX_BYTES (256 * MIB)
+
 /* Returns whether the digests vouch for the source, and cuts the range to what can be shared. */
 bool clone_prepare_source(struct file *source, struct range *range);
 

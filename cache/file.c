@@ -4,7 +4,10 @@
 
 #include "base/io.h"
 #include "cache/backlog.h"
+#include "cache/damage.h"
+#include "cache/evidence.h"
 #include "cache/index.h"
+#include "cache/known_damage.h"
 #include "cache/lifetime.h"
 #include "cache/load.h"
 #include "cache/write_completion.h"
@@ -77,12 +80,21 @@ void file_put(struct file *file, unsigned flags)
     lifetime_release(file, false);
 }
 
-bool file_was_edited_outside(struct file *file)
+bool file_was_resized_unasked(struct file *file)
 {
     pthread_rwlock_rdlock(&file->lock);
-    bool edited = file->edited_outside || load_is_stale(file);
+    bool resized = file->state->resized_unasked || load_is_stale(file);
     pthread_rwlock_unlock(&file->lock);
-    return edited;
+    return resized;
+}
+
+bool file_has_known_damage(struct file *file)
+{
+    pthread_rwlock_wrlock(&file->lock);
+    bool damaged = known_damage_overlaps(file, EVERYTHING) || damage_was_met(file) ||
+                   evidence_at_hand(file, &(struct claim){0});
+    pthread_rwlock_unlock(&file->lock);
+    return damaged;
 }
 
 const char *file_strerror(int error)

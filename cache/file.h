@@ -46,8 +46,10 @@ ssize_t file_read(struct file *file, uint64_t offset, size_t length, void **memo
 /* As an offset: the end of the file. */
 #define FILE_APPEND UINT64_MAX
 
-/* Whether another program has changed the file since the cache took it in. */
-bool file_was_edited_outside(struct file *file);
+/* Whether its size may have been changed by another program, an accept or a repair. */
+bool file_was_resized_unasked(struct file *file);
+
+bool file_has_known_damage(struct file *file);
 
 /*
  * Lets a writer have its answer before the data is hashed. send is called once, with what

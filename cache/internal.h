@@ -79,7 +79,6 @@ struct file {
 
     struct content content; /* file.c opens it, and load.c sets its keys */
     uint64_t number;        /* load.c: from filesystem_file_number */
-    bool edited_outside;    /* load.c: it has seen another program's change */
     bool writable;          /* file.c: whether that descriptor is */
     atomic_uint writers;    /* file.c */
 

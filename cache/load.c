@@ -231,7 +231,6 @@ int load_refresh(struct file *file)
     struct stat st;
     int error = io_result(fstat(file->content.inode.fd, &st));
 
-    file->edited_outside |= !error && state_is_edited(state, &st);
     if (!error &&
         (state_is_edited(state, &st) || !clock_same_time(state->seen.st_ctim, st.st_ctim)))
         error = follow_stored_record(file, &st);

@@ -82,7 +82,7 @@ static int64_t seek_data_in_units(struct file *file, uint64_t offset)
         if (data < 0)
             return data;
         offset = max_u64(offset, round_down((uint64_t)data, HOLE_UNIT));
-        if (units == 2 || !is_zero_unit(file, offset))
+        if ((units >= 2 && offset == (uint64_t)data) || !is_zero_unit(file, offset))
             return (int64_t)offset;
         offset = round_up(offset + 1, HOLE_UNIT);
     }

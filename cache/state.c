@@ -152,6 +152,7 @@ void state_load_record(struct state_machine *machine, const struct stat *st,
 {
     struct file_state *state = &machine->state;
 
+    state->resized_unasked |= state->is != STATE_UNLOADED;
     see(state, st);
     next_generation(state);
     state->table_state = TABLE_UNCHECKED;
@@ -181,6 +182,7 @@ void state_observe(struct state_machine *machine, const struct stat *st)
     see(state, st);
     if (!edited)
         return;
+    state->resized_unasked = true;
     next_generation(state);
     state->rightful_mtime = st->st_mtim;
     classify(machine);
@@ -264,6 +266,7 @@ void state_mark_unclean(struct state_machine *machine, const struct intents *int
 
     assert(state->is == STATE_VALID);
     record_content_changed(&state->record);
+    state->resized_unasked = true;
     state->record.intents = *intents;
     state->record.file_csum = csum_outside;
     state->table_state = TABLE_UNCHECKED;
@@ -296,6 +299,7 @@ static void start_record(struct state_machine *machine, const struct record *rec
 
 void state_restart(struct state_machine *machine, uint64_t size, unsigned block_shift, bool partial)
 {
+    machine->state.resized_unasked |= partial && size != machine->state.size;
     start_record(machine,
                  &(struct record){.partial = partial, .block_shift = block_shift, .size = size});
 }
@@ -304,6 +308,7 @@ void state_adopt(struct state_machine *machine, uint64_t size, uint64_t file_csu
 {
     const struct record *old = &machine->state.record;
 
+    machine->state.resized_unasked |= size != machine->state.size;
     start_record(machine, &(struct record){
                               .block_shift = old->block_shift,
                               .size = size,
@@ -318,6 +323,7 @@ void state_discard_record(struct state_machine *machine)
 
     assert(state->is != STATE_UNLOADED);
     next_generation(state);
+    state->resized_unasked = true;
     state->record = (struct record){.block_shift = state->record.block_shift};
     enter_new(machine);
 }

@@ -74,7 +74,8 @@ struct file_state {
 
     /* The truth, ahead of the disk. Where it is stored (open, external, table_id) is not kept. */
     struct record record;
-    uint64_t generation; /* rises whenever the content or the record may be another */
+    bool resized_unasked; /* the size may have changed by other means than a write or a cut */
+    uint64_t generation;  /* rises whenever the content or the record may be another */
 
     struct table *table; /* NULL if it is lost */
     enum table_state table_state;

@@ -252,7 +252,7 @@ ssize_t file_write(struct file *file, const void *data, size_t length, uint64_t 
 size_t file_clone(struct file *source, struct file *file, uint64_t offset, size_t length)
 {
     struct cache *cache = file->cache;
-    struct range range = {offset, offset + length};
+    struct range range = {offset, offset + min_u64(length, CLONE_MAX_BYTES)};
     ssize_t result = 0;
 
     if (cache_is_encrypted(cache) || cache->cannot_clone || source == file ||

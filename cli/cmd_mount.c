@@ -33,15 +33,22 @@ struct mount_request {
     bool foreground, pretend, help;
 };
 
-/* mount(8) does not pass suid and dev on, since they are its defaults. The backing mount decides.
- */
-static unsigned long default_flags(const char *backing)
+/* statvfs has the same bits for these as mount(2). */
+static unsigned long flags_of(const char *path)
 {
     struct statvfs info;
 
-    if (!cli_is_mount_helper() || getuid() != 0 || statvfs(backing, &info) < 0)
-        return MS_NOSUID | MS_NODEV;
-    return (info.f_flag & ST_NOSUID ? MS_NOSUID : 0) | (info.f_flag & ST_NODEV ? MS_NODEV : 0);
+    return statvfs(path, &info) < 0
+               ? MS_NOSUID | MS_NODEV
+               : info.f_flag & (MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_SYNCHRONOUS | MS_NOATIME);
+}
+
+/* mount(8) leaves out suid and dev, which are its defaults. So the backing mount decides. */
+static unsigned long default_flags(const char *backing)
+{
+    unsigned long safe = MS_NOSUID | MS_NODEV;
+
+    return cli_is_mount_helper() && getuid() == 0 ? flags_of(backing) & safe : safe;
 }
 
 static int parse(struct mount_request *request, int argc, char **argv)
@@ -77,7 +84,9 @@ static int parse(struct mount_request *request, int argc, char **argv)
                                request->options.unknown);
     if (argc - optind != 2)
         return cli_usage_error(&command_mount, "expected a backing directory and a mount point");
-    mount_options_finish(&request->options, default_flags(argv[optind]));
+    bool keeps_flags = request->options.remount && !cli_is_mount_helper();
+    mount_options_finish(&request->options,
+                         keeps_flags ? flags_of(argv[optind + 1]) : default_flags(argv[optind]));
     request->options.fs.point = argv[optind + 1];
     if (request->options.remount)
         return 0;

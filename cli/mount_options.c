@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/util.h"
 
@@ -121,8 +122,7 @@ static int parse_option(struct mount_options *options, const char *option)
     } else if (strcmp(option, "remount") == 0) {
         options->remount = true;
     } else if (strcmp(option, "strictatime") == 0) {
-        return refuse(options, option,
-                      "relatime or noatime, since FUSE does not report cached reads");
+        log_warning("strictatime has no effect, since FUSE does not report cached reads");
     } else if (is_among(option, for_fuse, ARRAY_LENGTH(for_fuse))) {
         if (fs->passed_count + ARRAY_LENGTH(flag_options) == FS_PASSED_MAX)
             return cli_usage_error(options->command, "too many options");

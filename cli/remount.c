@@ -30,15 +30,23 @@ static const char *find_fixed_option(const struct mount_options *options,
 
 int remount(const char *point, const struct mount_options *options)
 {
-    unsigned long flags = options->fs.flags | (options->fs.read_only ? MS_RDONLY : 0);
+    const unsigned long for_daemon = MS_DIRSYNC | MS_NODIRATIME;
+    unsigned long flags =
+        (options->fs.flags & ~for_daemon) | (options->fs.read_only ? MS_RDONLY : 0);
     struct control_status status;
     struct lock_mount found;
     struct statvfs present;
-    int error = mountpoint_find(point, &found),
-        fd = error ? error : mountpoint_open(point, &status);
+    int error = mountpoint_find(point, &found);
 
+    if (error)
+        return error;
+
+    int fd = mountpoint_open(point, &status);
     if (fd < 0)
         return fd;
+    /* The daemon does not say whether it has these. */
+    if (options->fs.strict || (options->given_flags & for_daemon))
+        log_warning("%s: strict, dirsync and nodiratime stay as they were at the mount", point);
     error = io_result(fstatvfs(fd, &present));
 
     const char *fixed = error ? NULL : find_fixed_option(options, &status, present.f_flag);

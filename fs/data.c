@@ -75,9 +75,12 @@ static void reply_unless_refused(void *call, ssize_t result)
 }
 
 /* An append-only file can take no record, so this is an edit like that of another program. */
-static ssize_t append_past_cache(const struct target *target, const char *data, size_t length)
+static ssize_t append_past_cache(const struct handle *handle, const char *data, size_t length)
 {
-    int fd = stat_overlay_open(target->inode, O_WRONLY | O_APPEND);
+    /* As a changed file, it would have its damage read unchecked. */
+    int fd = file_has_known_damage(handle->file)
+                 ? -EIO
+                 : stat_overlay_open(handle->target.inode, O_WRONLY | O_APPEND);
     ssize_t written = fd < 0 ? fd : io_result(write(fd, data, length));
 
     io_close(fd);
@@ -93,7 +96,7 @@ void data_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t length, 
     bool append = !info->writepage && (info->flags & O_APPEND);
     /* With RWF_NOAPPEND the flag stays, so the kernel's offset counts unless its size may be old.
      */
-    bool to_end = append && (handle->size_was_stale || file_was_edited_outside(handle->file));
+    bool to_end = append && (handle->size_was_stale || file_was_resized_unasked(handle->file));
     bool direct = !info->writepage && handle->direct;
     struct write_call call = {req, target->node, offset, direct,
                               .sync = direct && (info->flags & O_DSYNC)};
@@ -115,7 +118,7 @@ void data_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t length, 
     if (written == -EPERM) {
         if (append && !target->fs->volume->key &&
             (handle->append_only || filesystem_locks_attributes(target->inode.fd)))
-            written = append_past_cache(target, data, length);
+            written = append_past_cache(handle, data, length);
         reply_unless_more_is_due(&call, written);
     }
     if (call.stale)
@@ -146,6 +149,8 @@ void data_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t
         error = -EPERM;
     if (!error)
         error = file_allocate(handle->file, mode, (uint64_t)offset, (uint64_t)length);
+    if (!error && !(mode & FALLOC_FL_KEEP_SIZE))
+        page_cache_note_end(handle->target.node, offset + length);
     page_cache_mark_stale(handle->target.node);
     fuse_reply_err(req, -error);
 }

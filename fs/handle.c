@@ -101,7 +101,8 @@ static int open_append_only(struct handle *handle, struct file **file)
     if (fd < 0)
         return fd;
     close(fd);
-    handle->append_only = true;
+    /* A direct handle cannot be mapped for writing. */
+    handle->append_only = handle->direct = true;
     handle->file_flags = 0;
     return target_get_file(target, 0, file);
 }
@@ -122,13 +123,13 @@ int handle_start(fuse_req_t req, const struct target *target, bool created,
         target->fs->options.strict && !handle->file_flags && (info->flags & O_ASYNC);
     /* A write-only handle cannot be mapped, and so saves a copy and a request with each write. */
     handle->direct = !handle->readable || handle->unchecked;
-    info->direct_io = handle->direct;
 
     int error = target_get_file(target, handle->file_flags, &file);
     if (error == -EPERM && (info->flags & (O_APPEND | O_TRUNC)) == O_APPEND &&
         !target->fs->volume->key)
         error = open_append_only(handle, &file);
     if (!error) {
+        info->direct_io = handle->direct;
         handle->file = file;
         handle->sync_cursor = file_sync_cursor(file);
         if (!handle->direct)

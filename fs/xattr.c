@@ -74,6 +74,14 @@ static bool has_only_user_xattrs(const struct target *target)
     return only;
 }
 
+static bool is_absent(const struct target *target, const char *name)
+{
+    if (starts_with(name, ACL_PREFIX) || strcmp(name, XATTR_NAME_SELINUX) == 0)
+        return has_only_user_xattrs(target);
+    /* From when hash named it, and perhaps out of date. */
+    return digest_xattr_is_marked(target->inode, name);
+}
+
 static int get_as_caller(fuse_req_t req, const struct target *target, const char *name, char *value,
                          size_t capacity)
 {
@@ -106,10 +114,7 @@ void xattr_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t capacity)
         else if (user_xattr_is_hidden(target.fs->volume, name))
             length = report_if_undecrypted(
                 &target, user_xattr_get(target.fs->volume, target.inode.fd, name, value, capacity));
-        else if (digest_xattr_is_marked(target.inode, name))
-            length = -ENODATA; /* from when hash named it, and perhaps out of date */
-        else if ((starts_with(name, ACL_PREFIX) || strcmp(name, XATTR_NAME_SELINUX) == 0) &&
-                 has_only_user_xattrs(&target))
+        else if (is_absent(&target, name))
             length = -ENODATA;
         else if (is_unguarded(name))
             length = get_as_caller(req, &target, name, value, capacity);

@@ -105,8 +105,9 @@ Programs see what they would in _BACKING_, with these points to know.
 
 *chattr*(1)
 	The flags are the backing file's. An immutable or append-only file can take no
-	record: *scan* gives an error for a new one, and an append makes it *changed*. An
-	encrypted file cannot be append-only.
+	record: *scan* gives an error for a new one, and an append makes it *changed*, so that
+	its reads are no longer checked. If it is known to be damaged, the append gives EIO. An
+	encrypted file cannot be append-only. Both tools open the file, which *strict* may refuse.
 
 *cp*(1)
 	On XFS and btrfs, a copy within a plain mount shares the original's extents, and gets its
@@ -153,15 +154,16 @@ Programs see what they would in _BACKING_, with these points to know.
 	Takes an encrypted volume's passphrase from _FILE_. See *ENCRYPTION*.
 
 *remount*
-	For root: changes *ro*, *rw*, *suid*, *dev* and *exec*. The daemon keeps its other
+	For root, as *mount -o remount,ro* _MOUNTPOINT_: changes *ro*, *rw*, *suid*, *dev* and
+	*exec*. If _BACKING_ is named too, *mount*(8) resets those that are not given. The daemon keeps its other
 	options, and another *hash*, *block_size*, *noatime* or *sync* is refused. After
 	*remount,ro* it may still store digests and heal; one that began with *ro* writes nothing,
 	and cannot become *rw*.
 
 The usual options of *mount.fuse3*(8) work too: *ro*, *allow_other*, *noatime*, *nodiratime*,
 *sync*, *dirsync* and so on. *default_permissions* is always on. *nosuid* and *nodev* are the
-default, but through *mount*(8) root gets those of _BACKING_. *strictatime* is refused,
-since FUSE does not report reads from the page cache, and so is *fsname=*. Write a comma
+default, but through *mount*(8) root gets those of _BACKING_. *strictatime* only gives
+a warning, since FUSE does not report reads from the page cache. *fsname=* is refused. Write a comma
 within a value as *\\,*. A backing filesystem without _user.\*_ attributes can be mounted
 only *ro*.
 

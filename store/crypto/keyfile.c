@@ -191,7 +191,7 @@ int keyfile_find_passphrase(const struct key_slots *slots, const struct passphra
 {
     /* Recovery keys first, since they cost nothing to try. */
     for (unsigned turn = 0; turn < 2 * slots->count; turn++) {
-        unsigned i = turn % slots->count;
+        unsigned i = turn < slots->count ? turn : turn - slots->count;
         int error = slots->at[i].is_recovery == (turn < slots->count)
                         ? slot_unwrap(&slots->at[i], passphrase, master)
                         : -EBADMSG;

@@ -1,12 +1,13 @@
 """chattr and lsattr, and appends."""
 
 import errno
+import mmap
 import os
 
 import pytest
 
 from archive import Outcome
-from harness import fails, ok, opened
+from harness import fails, mtime_kept, ok, opened
 from host import USER, run
 from trials import append, verdict
 
@@ -80,8 +81,36 @@ def test_a_scan_does_not_count_a_file_that_can_take_no_record(volume):
 
 @pytest.mark.parametrize("access", [os.O_WRONLY, os.O_RDWR])
 def test_one_write_can_leave_out_the_append_flag(volume, access):
+    with opened(volume.mnt / "f") as fd:
+        os.posix_fallocate(fd, 0, 6)
     with opened(volume.mnt / "f", access | os.O_APPEND) as fd:
         os.write(fd, b" second")
         os.pwritev(fd, [b"F"], 0, RWF_NOAPPEND)
         os.pwrite(fd, b" third", 0)
-    assert (volume.mnt / "f").read_bytes() == b"First second third"
+    assert (volume.mnt / "f").read_bytes() == b"First\0 second third"
+
+
+@pytest.mark.configs("auto")
+@pytest.mark.parametrize("content", [b"fir", b"first and more"])
+def test_an_append_follows_an_accepted_size(volume, content):
+    volume.unmount()
+    with mtime_kept(volume.backing / "f"):
+        (volume.backing / "f").write_bytes(content)
+    with opened(volume.mount().mnt / "f", os.O_WRONLY | os.O_APPEND) as fd:
+        volume.run("accept", volume.mnt / "f")
+        os.write(fd, b"!")
+    assert (volume.backing / "f").read_bytes() == content + b"!"
+
+
+@pytest.mark.configs("auto")
+def test_an_append_only_file_keeps_its_known_damage_and_cannot_be_mapped(volume):
+    path = volume.remount().mnt / "f"
+    volume.damage("f", 0)
+    assert verdict(path) == "corrupt 0-4"
+    run("chattr", "+a", path)
+    with opened(path, os.O_RDWR | os.O_APPEND) as fd:
+        with fails(errno.EIO):
+            os.write(fd, b"more")
+        with fails(errno.ENODEV):
+            mmap.mmap(fd, 5)
+    assert verdict(path) == "corrupt 0-4"

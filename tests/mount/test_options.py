@@ -132,9 +132,10 @@ def test_reading_moves_atime_as_the_options_say(sandbox, option, moved):
     assert {name for name in ("d", "d/f") if (volume.backing / name).stat().st_atime > 1} == moved
 
 
-@pytest.mark.parametrize("option", ["strictatime", "fsname=other"])
-def test_an_option_that_cannot_be_followed_is_refused_by_name(sandbox, option):
-    refuses_to_mount(sandbox.volume("xxhash"), option, cause=option)
+def test_an_option_that_cannot_be_followed_is_named(sandbox):
+    volume = sandbox.volume("xxhash")
+    refuses_to_mount(volume, "fsname=other", cause="fsname=other")
+    assert "strictatime has no effect" in volume.mount("strictatime").log
 
 
 @pytest.mark.root
@@ -157,6 +158,7 @@ def test_remount(volume):
         (volume.mnt / "g").touch()
     for option in "hash=md5", "block_size=4K", "noatime", "sync":
         refused(volume.run(*volume.mount_args("remount", option), rc=None), option.split("=")[0])
-    volume.run(*volume.mount_args("remount", "rw"))
+    assert "strict" in volume.run(*volume.mount_args("remount", "rw", "strict")).stderr
+    assert os.statvfs(volume.mnt).f_flag & os.ST_NOEXEC
     (volume.mnt / "g").touch()
     refused(volume.remount("ro").run(*volume.mount_args("remount", "rw"), rc=None), "'rw'")
