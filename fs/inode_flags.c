@@ -34,6 +34,8 @@ static int set_flags(fuse_req_t req, const struct target *target, int fd, unsign
         stat_overlay_unlock_after_change(target->inode.key);
     }
     caller_leave(req);
+    /* The kernel does not expect a new ctime. Dropping attributes alone waits for nothing. */
+    fuse_lowlevel_notify_inval_inode(target->fs->session, node_id(target->node), -1, 0);
     return error;
 }
 

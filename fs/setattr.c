@@ -7,6 +7,7 @@
 #include "fs/killpriv.h"
 #include "fs/metadata.h"
 #include "fs/operations.h"
+#include "store/filesystem.h"
 
 #define OWNER_FIELDS (FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID)
 #define TIME_FIELDS (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME)
@@ -86,8 +87,12 @@ static int set_times(const struct target *target, const struct stat *wanted, int
         error = target_try_file(target, 0, &file);
         if (!error) {
             error = file_set_times(file, times);
+            /* An append-only file can be touched, though its record cannot follow. */
+            bool past_cache = error == -EPERM && filesystem_locks_attributes(target->inode.fd) &&
+                              !file_has_known_damage(file);
             file_put(file, 0);
-            return error;
+            if (!past_cache)
+                return error;
         }
         /* After a passing failure, a new mtime would make damage look like an outside edit. */
         if (error != -EACCES && error != -EPERM && !target_is_refusal(error))

@@ -3,6 +3,7 @@
 import errno
 import mmap
 import os
+import time
 
 import pytest
 
@@ -30,7 +31,10 @@ def volume(sandbox, config):
 def test_flags_are_the_backing_files_and_need_the_callers_rights(volume):
     (volume.mnt / "d").mkdir()
     for name in "fd":
+        before = (volume.mnt / name).stat().st_ctime_ns
+        time.sleep(0.02)
         run("chattr", "+d", volume.mnt / name)
+        assert (volume.mnt / name).stat().st_ctime_ns > before
         assert "d" in flags_of(volume.mnt / name) == flags_of(volume.backing / name)
     path = volume.mnt / "f"
     run("chattr", "-d", path, user=USER, rc=1)
@@ -63,6 +67,7 @@ def test_an_append_only_file_takes_only_appends(volume):
             with fails(errno.EPERM):
                 change()
     append(path, b" third")
+    os.utime(path)
     assert (path.read_bytes(), verdict(path)) == (b"first second third", "changed")
     run("chattr", "-a", path)
     append(path, b" fourth")
