@@ -74,6 +74,20 @@ static int read_on_cpu(struct file *file, const struct direct_reader *direct, st
     return read_and_check(file, &content, blocks, buffer, bad);
 }
 
+int read_block_uncached(struct file *file, uint64_t index, uint8_t *buffer)
+{
+    struct direct_reader direct;
+
+    if (!direct_is_promised(file->content.inode.fd))
+        return read_blocks(file, one_block(index), buffer, &(uint64_t){0});
+
+    int error = direct_open(&direct, file->content.inode);
+    if (!error)
+        error = read_on_cpu(file, &direct, one_block(index), buffer, &(uint64_t){0});
+    direct_close(&direct);
+    return error;
+}
+
 /* Gives -EBADMSG or -EIO only once the GPU, an outside edit and a bad table are ruled out. */
 static int read_blocks_confirming(struct file *file, const struct direct_reader *direct,
                                   struct blocks blocks, uint8_t *buffer, uint64_t *bad)

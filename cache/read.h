@@ -27,4 +27,7 @@ int read_block_to_keep(struct file *file, uint64_t index, uint8_t *buffer);
 int read_block_thoroughly(struct file *file, const struct direct_reader *direct, uint64_t index,
                           uint8_t *buffer);
 
+/* As read_blocks, but past the page cache where that is cheap. */
+int read_block_uncached(struct file *file, uint64_t index, uint8_t *buffer);
+
 #endif

@@ -60,48 +60,55 @@ static int64_t seek(struct file *file, uint64_t offset, int whence)
     }
 }
 
-/* Whether all from the offset to the end of its unit is zeros, by a checked read. */
-static bool is_zero_unit(struct file *file, uint64_t offset)
+/*
+ * Passes over the units of zeros from the offset on, within its block. It spares the page cache,
+ * where preallocated space would count as data from then on.
+ */
+static uint64_t skip_zeros(struct file *file, uint64_t offset)
 {
     uint64_t index = block_at(file, offset), start = block_start(file, index);
-    uint64_t end = min_u64(round_up(offset + 1, HOLE_UNIT), file->state->size);
+    uint64_t end = start + block_length(file, index, file->state->size);
     uint8_t *block = malloc(block_bytes(file));
-    bool zero = block && !read_blocks(file, one_block(index), block, &(uint64_t){0}) &&
-                io_is_zero(block + (offset - start), end - offset);
 
+    for (bool zeros = block && !read_block_uncached(file, index, block); zeros && offset < end;) {
+        uint64_t next = min_u64(round_up(offset + 1, HOLE_UNIT), end);
+
+        if ((zeros = io_is_zero(block + (offset - start), next - offset)))
+            offset = next;
+    }
     free(block);
-    return zero;
+    return offset;
 }
 
-/* The first cipher page with data reaches into two units, and may hold zeros for one of them. */
+/* The first cipher page with data may begin with zeros. Long runs of written zeros are data. */
 static int64_t seek_data_in_units(struct file *file, uint64_t offset)
 {
-    for (int units = 0;; units++) {
+    for (int blocks = 0;; blocks++) {
         int64_t data = seek(file, offset, SEEK_DATA);
 
         if (data < 0)
             return data;
-        offset = max_u64(offset, round_down((uint64_t)data, HOLE_UNIT));
-        if ((units >= 2 && offset == (uint64_t)data) || !is_zero_unit(file, offset))
-            return (int64_t)offset;
-        offset = round_up(offset + 1, HOLE_UNIT);
+
+        uint64_t start = max_u64(offset, round_down((uint64_t)data, HOLE_UNIT));
+        if ((blocks >= 2 && start == (uint64_t)data) || (offset = skip_zeros(file, start)) == start)
+            return (int64_t)start;
     }
 }
 
+/* Likewise, the last one may end in zeros that begin the hole. */
 static int64_t seek_hole_in_units(struct file *file, uint64_t offset)
 {
     uint64_t size = file->state->size;
 
-    for (int64_t hole; (hole = seek(file, offset, SEEK_HOLE)) >= 0; offset += HOLE_UNIT) {
-        if ((uint64_t)hole == offset && is_zero_unit(file, offset))
-            return hole;
-        offset = round_up((uint64_t)hole, HOLE_UNIT);
-        if (offset >= size || is_zero_unit(file, offset))
-            return (int64_t)min_u64(offset, size);
-        if (offset + HOLE_UNIT >= size)
-            return (int64_t)size;
+    if (offset >= size)
+        return -ENXIO;
+    for (uint64_t hole; offset < size && (hole = (uint64_t)seek(file, offset, SEEK_HOLE)) < size;
+         offset = round_up(offset + 1, HOLE_UNIT)) {
+        offset = max_u64(offset, round_down(hole, HOLE_UNIT));
+        if (skip_zeros(file, offset) > offset)
+            return (int64_t)offset;
     }
-    return -ENXIO;
+    return (int64_t)size;
 }
 
 static int64_t seek_aligned(struct file *file, uint64_t offset, int whence)

@@ -50,6 +50,9 @@ int content_allocate(const struct content *content, struct range range, int mode
     if (is_encrypted(content)) {
         if (range.end > MAX_ENCRYPTED_BYTES)
             return -EFBIG;
+        /* A write reads the pages at its ends, and SEEK_DATA would take read-ahead for data. */
+        if (!mode)
+            posix_fadvise(content->inode.fd, 0, 0, POSIX_FADV_RANDOM);
         /* A mode that zeros must spare the page that the range starts in. */
         range.start =
             pages_stored_size(mode ? range.start : round_down(range.start, CIPHER_PAYLOAD_BYTES));

@@ -9,7 +9,7 @@
 #include "base/util.h"
 
 /* Others may accept O_DIRECT and use the cache all the same, as btrfs does for compressed data. */
-static bool promises_direct_reads(int fd)
+bool direct_is_promised(int fd)
 {
     struct statx stx;
 
@@ -29,7 +29,7 @@ static void drop_pages(int fd)
 int direct_open(struct direct_reader *reader, struct inode inode)
 {
     *reader = (struct direct_reader){.fd = stat_overlay_open(inode, O_RDONLY | O_DIRECT)};
-    reader->may_use_cache = reader->fd < 0 || !promises_direct_reads(reader->fd);
+    reader->may_use_cache = reader->fd < 0 || !direct_is_promised(reader->fd);
     if (reader->fd == -EINVAL)
         reader->fd = stat_overlay_open(inode, O_RDONLY);
     if (reader->fd < 0)
@@ -41,7 +41,7 @@ int direct_open(struct direct_reader *reader, struct inode inode)
 
 int direct_borrow(struct direct_reader *reader, struct inode inode)
 {
-    if (!promises_direct_reads(inode.fd) || fcntl(inode.fd, F_SETFL, O_DIRECT) < 0)
+    if (!direct_is_promised(inode.fd) || fcntl(inode.fd, F_SETFL, O_DIRECT) < 0)
         return direct_open(reader, inode);
     *reader = (struct direct_reader){.fd = inode.fd, .borrowed = true};
     return 0;

@@ -33,4 +33,7 @@ int direct_borrow(struct direct_reader *reader, struct inode inode);
 ssize_t direct_read(const struct direct_reader *reader, int cached_fd, void *buffer, size_t length,
                     uint64_t offset);
 
+/* If not, direct_open writes out and drops all of the file's cached pages. */
+bool direct_is_promised(int fd);
+
 #endif

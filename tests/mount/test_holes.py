@@ -80,15 +80,19 @@ def test_holes_begin_and_end_at_whole_pages(folder, rng):
             start = os.lseek(fd, end, os.SEEK_DATA)
             end = os.lseek(fd, start, os.SEEK_HOLE)
             assert start < end and start % PAGE == end % PAGE == 0
+            assert {start // PAGE, end // PAGE - 1} <= pages
             found.update(range(start // PAGE, end // PAGE))
     assert pages <= found and len(found) < 1000
 
 
 @pytest.mark.root
-@pytest.mark.configs("auto")
+@pytest.mark.configs("auto", "encrypted")
 def test_a_write_does_not_turn_the_preallocated_space_behind_it_into_data(sandbox, config):
     volume = sandbox.volume(config, disk=sandbox.disk("ext4")).mount()
     with opened(volume.mnt / "f") as fd:
         os.posix_fallocate(fd, 0, 4 * MIB)
         os.pwrite(fd, b"x" * 14 * PAGE, 0)
-        assert os.lseek(fd, 0, os.SEEK_HOLE) == 14 * PAGE
+        os.pwrite(fd, b"x" * PAGE, 2 * MIB)
+        for _ in range(2):
+            assert os.lseek(fd, 0, os.SEEK_HOLE) == 14 * PAGE
+            assert os.lseek(fd, 14 * PAGE, os.SEEK_DATA) == 2 * MIB
