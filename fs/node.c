@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/util.h"
 #include "kernels/digest.h"
+#include "scrub/resolve.h"
 
 /* Idle descriptors take at most this fraction of RLIMIT_NOFILE, and at most this many. */
 #define DESCRIPTOR_SHARE 4
@@ -342,32 +343,14 @@ int nodes_add_created(struct nodes *nodes, const struct dentry *dentry, int fd, 
     return found.fd < 0 ? found.fd : insert(nodes, dentry, &found, out);
 }
 
-/* A directory may have been moved out of the volume since its handle was given out. */
-static bool is_below_root(const struct nodes *nodes, int directory_fd)
-{
-    int fd = openat(directory_fd, ".", O_PATH | O_CLOEXEC);
-    struct inode_key last = {0}, key = {0};
-    struct stat st;
-
-    while (fstat(fd, &st) == 0 && !inode_key_equal(key = inode_key_of(&st), last) &&
-           !inode_key_equal(key, nodes->root->link.key)) {
-        int child_fd = fd;
-
-        fd = openat(child_fd, "..", O_PATH | O_CLOEXEC);
-        close(child_fd);
-        last = key;
-    }
-    io_close(fd);
-    return inode_key_equal(key, nodes->root->link.key);
-}
-
-/* Takes over found->fd, which may be an error. */
+/* Takes over found->fd, which may be an error. A directory may have left the volume meanwhile. */
 static int insert_nameless(struct nodes *nodes, struct lookup_result *found, struct node **out)
 {
     if (found->fd < 0)
         return found->fd;
     if (fstat(found->fd, found->st) == 0 && found->st->st_nlink &&
-        (!S_ISDIR(found->st->st_mode) || is_below_root(nodes, found->fd)))
+        (!S_ISDIR(found->st->st_mode) ||
+         directory_is_within(found->fd, nodes->root->link.key, false)))
         return insert(nodes, NULL, found, out);
     close(found->fd);
     return -ESTALE;
