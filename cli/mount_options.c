@@ -26,16 +26,14 @@ static const struct flag_option {
     {MS_NODIRATIME, "nodiratime", "diratime", false},
 };
 
-/* These speak to mount(8) or systemd, are always so, or only allow a delay. */
+/* These are for or from mount(8) or systemd, are always so, or only allow a delay. */
 static const char *const ignored[] = {
-    "",         "defaults",   "auto",          "noauto",    "nofail",
-    "_netdev",  "user",       "user=*",        "users",     "nouser",
-    "owner",    "group",      "[xX]-*",        "comment=*", "default_permissions",
-    "relatime", "norelatime", "nostrictatime", "lazytime",  "nolazytime",
+    "",          "defaults",   "auto",          "noauto",    "nofail",
+    "_netdev",   "user",       "user=*",        "users",     "nouser",
+    "owner",     "group",      "[xX]-*",        "comment=*", "default_permissions",
+    "relatime",  "norelatime", "nostrictatime", "lazytime",  "nolazytime",
+    "user_id=*", "group_id=*",
 };
-
-/* mount(8) takes these from the mount table. */
-static const char *const from_kernel[] = {"user_id=*", "group_id=*"};
 
 void mount_options_init(struct mount_options *options, const struct command *command)
 {
@@ -128,7 +126,7 @@ static int parse_option(struct mount_options *options, const char *option)
             return cli_usage_error(options->command, "too many options");
         fs->passed[fs->passed_count++] = option;
     } else if (!parse_flag(options, option) && !is_among(option, ignored, ARRAY_LENGTH(ignored)) &&
-               !is_among(option, from_kernel, ARRAY_LENGTH(from_kernel)) && !options->unknown) {
+               !options->unknown) {
         options->unknown = option;
     }
     return 0;

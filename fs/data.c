@@ -94,8 +94,7 @@ void data_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t length, 
     const struct target *target = &handle->target;
     /* A mapped page comes back through any handle, and from no process. */
     bool append = !info->writepage && (info->flags & O_APPEND);
-    /* With RWF_NOAPPEND the flag stays, so the kernel's offset counts unless its size may be old.
-     */
+    /* RWF_NOAPPEND leaves the flag on, so the kernel's offset counts if its size is current. */
     bool to_end = append && (handle->size_was_stale || file_was_resized_unasked(handle->file));
     bool direct = !info->writepage && handle->direct;
     struct write_call call = {req, target->node, offset, direct,

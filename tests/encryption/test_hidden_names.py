@@ -13,7 +13,7 @@ import pytest
 import reader
 from harness import AWKWARD_NAMES, PASSPHRASE, fails, refuses_to_mount
 from hidden_names import ID_ATTRIBUTE, UNDECRYPTED, HiddenNames
-from host import USER, proc_number, run, spawn, wait_until
+from host import USER, run, spawn, wait_until_traced
 from trials import key_paths, quick_volume, reader_of, sync
 
 pytestmark = pytest.mark.configs("hidden")
@@ -266,9 +266,7 @@ def killed_at(volume, call, nth):
     with spawn("strace", "-fq", "-o", os.devnull, f"-einject={call}:signal=KILL:when={nth}",
                "-p", volume.pid) as strace:
         try:
-            wait_until(lambda: all(proc_number(int(thread), "status", "TracerPid")
-                                   for thread in os.listdir(f"/proc/{volume.pid}/task")),
-                       "strace has attached")
+            wait_until_traced(volume.pid)
             yield
         finally:
             strace.kill()

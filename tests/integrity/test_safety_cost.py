@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import BLOCK, PAGE, opened
-from host import GIB, KIB, MIB, proc_number, run, spawn, wait_until
+from host import GIB, KIB, MIB, run, spawn, wait_until_traced
 from trials import commit, plain_and_encrypted, quick_volume, read_at, verdict, write_at
 
 # Only root may look into the daemon of an encrypted volume.
@@ -23,9 +23,7 @@ def syncs_traced(volume, trace):
     calls = "fsync,fdatasync,syncfs,sync,sync_file_range,msync"
     with spawn("strace", "-fqq", "-e", f"trace={calls}", "-o", trace, "-p", volume.pid) as strace:
         try:
-            wait_until(lambda: all(proc_number(int(thread), "status", "TracerPid")
-                                   for thread in os.listdir(f"/proc/{volume.pid}/task")),
-                       "strace has attached")
+            wait_until_traced(volume.pid)
             yield
         finally:
             strace.send_signal(signal.SIGINT)

@@ -206,3 +206,8 @@ def remove_tree(top):
     if os.geteuid() != 0:
         run("chmod", "-R", "u+rwX", top)
     shutil.rmtree(top)
+
+
+def wait_until_traced(pid):
+    wait_until(lambda: all(proc_number(int(thread), "status", "TracerPid")
+                           for thread in os.listdir(f"/proc/{pid}/task")), "strace has attached")
