@@ -53,6 +53,11 @@ bool ranges_remove(struct ranges *set, struct range range)
     return true;
 }
 
+struct range range_intersect(struct range a, struct range b)
+{
+    return (struct range){max_u64(a.start, b.start), min_u64(a.end, b.end)};
+}
+
 bool ranges_overlap(const struct ranges *set, struct range range)
 {
     for (unsigned i = 0; i < set->count; i++)

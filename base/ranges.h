@@ -19,6 +19,9 @@ struct ranges {
     struct range at[RANGES_MAX];
 };
 
+/* Its end is at or before its start if they share nothing. */
+struct range range_intersect(struct range a, struct range b);
+
 /* Returns false, and changes nothing, if that takes more than RANGES_MAX ranges. */
 bool ranges_add(struct ranges *set, struct range range);
 

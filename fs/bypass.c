@@ -1,14 +1,10 @@
 #include "fs/bypass.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/util.h"
 #include "fs/page_cache.h"
-
-static struct range overlap(struct range a, struct range b)
-{
-    return (struct range){max_u64(a.start, b.start), min_u64(a.end, b.end)};
-}
 
 static uint64_t page_of(const struct bypass *bypass, uint64_t offset)
 {
@@ -41,28 +37,52 @@ bool bypass_applied(struct bypass *bypass, struct range changed)
     return in_use;
 }
 
-void bypass_end(struct bypass *bypass)
+static void drop_pages(const struct bypass *bypass)
 {
     /* What a mapping has stored past the old end must not become content. */
     uint64_t start = min_u64(bypass->changed.start, bypass->old_size), end = bypass->changed.end;
 
     page_cache_invalidate(bypass->target->fs, bypass->target->node, (off_t)start,
                           end == RANGE_ENDLESS ? 0 : (off_t)(end - start));
+}
+
+void bypass_announce_end(struct bypass *bypass, struct file *file, uint64_t end)
+{
+    const struct target *target = bypass->target;
+    struct read_buffer last;
+
+    if (end <= bypass->old_size || !page_cache_may_be_dirty(target->node, 0))
+        return;
+    /* Or readers would find the zeros of the old last page within the new size. */
+    drop_pages(bypass);
+    if (file_read(file, end - 1, 1, &last) == 1)
+        page_cache_extend(target->fs, target->node, end, *last.data);
+    file_read_end(&last);
+}
+
+void bypass_end(struct bypass *bypass)
+{
+    drop_pages(bypass);
     publish(bypass->target->node, NULL);
+}
+
+/* With the node's lock held. Returns whether the range has changed bytes. Accepts NULL. */
+static bool set_reread(struct bypass *bypass, struct range range, bool reread)
+{
+    range = bypass ? range_intersect(range, bypass->changed) : (struct range){0};
+    if (range.start < range.end)
+        for (uint64_t page = page_of(bypass, range.start);
+             page <= page_of(bypass, range.end - 1) && page < BYPASS_PAGES; page++)
+            bypass->reread[page] = reread;
+    return range.start < range.end;
 }
 
 bool bypass_note_read(struct node *node, struct range range)
 {
     pthread_mutex_lock(&node->cached.lock);
-    struct bypass *bypass = node->cached.bypass;
-
-    range = bypass ? overlap(range, bypass->changed) : (struct range){0};
-    if (range.start < range.end)
-        for (uint64_t page = page_of(bypass, range.start);
-             page <= page_of(bypass, range.end - 1) && page < BYPASS_PAGES; page++)
-            bypass->reread[page] = true;
+    bool changed = set_reread(node->cached.bypass, range, true);
     pthread_mutex_unlock(&node->cached.lock);
-    return range.start < range.end;
+    return changed;
 }
 
 /* pages starts at offset. */
@@ -93,12 +113,15 @@ ssize_t bypass_begin_writeback(const struct target *target, struct file *file, c
     pthread_rwlock_rdlock(&cached->writeback_lock);
     pthread_mutex_lock(&cached->lock);
     struct bypass bypass = cached->bypass ? *cached->bypass : (struct bypass){0};
+    /* The kernel has zeroed the page from where it takes the file to end. */
+    set_reread(cached->bypass,
+               (struct range){range.end, round_up(range.end, (uint64_t)getpagesize())}, false);
     pthread_mutex_unlock(&cached->lock);
 
     if (file_stat(target->fs->cache, target->inode, &st) == 0)
         range.end = max_u64(range.start, min_u64(range.end, (uint64_t)st.st_size));
 
-    struct range old = overlap(range, bypass.changed);
+    struct range old = range_intersect(range, bypass.changed);
     int error = old.start < old.end ? refresh_old_pages(&bypass, file, pages, range.start, old) : 0;
     return error ? error : (ssize_t)(range.end - range.start);
 }

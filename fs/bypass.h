@@ -32,6 +32,12 @@ void bypass_begin(struct bypass *bypass, const struct target *target);
 bool bypass_applied(struct bypass *bypass, struct range changed);
 void bypass_end(struct bypass *bypass);
 
+/*
+ * Before bypass_end, for a write that ends here. Until the kernel knows the new size, it zeroes the
+ * new bytes in a page that it writes back, and a later writeback would store those zeros.
+ */
+void bypass_announce_end(struct bypass *bypass, struct file *file, uint64_t end);
+
 /* After pages were read for the kernel. Returns whether they must be read again. */
 bool bypass_note_read(struct node *node, struct range range);
 

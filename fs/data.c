@@ -74,14 +74,11 @@ static void reply_unless_more_is_due(void *context, ssize_t result)
 {
     struct write_call *call = context;
     uint64_t end = call->offset + (result < 0 ? 0 : (uint64_t)result);
+    struct range changed = {call->offset, call->to_end ? RANGE_ENDLESS : end};
 
     if (result > 0)
         page_cache_note_end(call->node, (off_t)end);
-    if (call->direct)
-        call->stale = bypass_applied(
-            &call->bypass, (struct range){call->offset, call->to_end ? RANGE_ENDLESS : end});
-    else
-        page_cache_mark_stale(call->node);
+    call->stale = bypass_applied(&call->bypass, call->direct ? changed : (struct range){0});
     if (!call->stale && !call->sync)
         reply_written(call->req, result);
 }
@@ -117,6 +114,12 @@ static void write_back(fuse_req_t req, const struct handle *handle, char *pages,
     reply_written(req, kept >= 0 && written == kept ? (ssize_t)(range.end - range.start) : written);
 }
 
+static bool kernel_knows_size(const struct handle *handle)
+{
+    return !handle->size_was_stale && !page_cache_size_is_in_doubt(handle->target.node) &&
+           !file_was_resized_unasked(handle->file);
+}
+
 static void write_for_caller(fuse_req_t req, struct handle *handle, const char *data,
                              struct range range, const struct fuse_file_info *info)
 {
@@ -127,9 +130,6 @@ static void write_for_caller(fuse_req_t req, struct handle *handle, const char *
         .req = req,
         .node = target->node,
         .offset = range.start,
-        /* RWF_NOAPPEND leaves the flag on, so the kernel's offset counts if its size is current. */
-        .to_end = (flags & O_APPEND) &&
-                  (handle->size_was_stale || file_was_resized_unasked(handle->file)),
         /* A write that has a lock owner comes from O_DIRECT, and holds no page. */
         .direct = handle->direct || info->lock_owner,
         .sync = handle->direct && (flags & O_DSYNC),
@@ -140,8 +140,10 @@ static void write_for_caller(fuse_req_t req, struct handle *handle, const char *
         fuse_reply_err(req, -error);
         return;
     }
-    if (call.direct)
-        bypass_begin(&call.bypass, target);
+    /* From here on, no O_TRUNC comes between. */
+    bypass_begin(&call.bypass, target);
+    /* RWF_NOAPPEND leaves the flag on, so the kernel's offset counts if its size is current. */
+    call.to_end = (flags & O_APPEND) && !kernel_knows_size(handle);
 
     ssize_t written =
         handle->append_only
@@ -154,6 +156,8 @@ static void write_for_caller(fuse_req_t req, struct handle *handle, const char *
             written = append_past_cache(handle, data, length);
         reply_unless_more_is_due(&call, written);
     }
+    if (call.stale && written > 0)
+        bypass_announce_end(&call.bypass, handle->file, range.start + (uint64_t)written);
     if (call.stale)
         bypass_end(&call.bypass);
     if (call.sync && written > 0)

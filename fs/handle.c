@@ -40,9 +40,14 @@ int handle_end_repair(struct handle *handle, struct repair_outcome *outcome)
     return error;
 }
 
-static bool can_dirty_pages(const struct handle *handle)
+static struct handle_counts counts_of(const struct handle *handle)
 {
-    return handle->readable && (handle->file_flags & FILE_WRITE);
+    bool writes = handle->file_flags & FILE_WRITE;
+
+    return (struct handle_counts){.cached = !handle->direct,
+                                  .mappable = !handle->direct && handle->readable && writes,
+                                  .writing = writes,
+                                  .truncating = handle->truncates};
 }
 
 void handle_put(struct handle *handle)
@@ -57,8 +62,7 @@ void handle_put(struct handle *handle)
     if (handle->repair)
         handle_end_repair(handle, &(struct repair_outcome){0});
     if (handle->file) {
-        if (!handle->direct)
-            page_cache_remove_reader(handle->target.node, can_dirty_pages(handle));
+        page_cache_remove_handle(handle->target.node, counts_of(handle));
         file_put(handle->file, handle->file_flags);
     }
     if (handle->stream)
@@ -96,7 +100,7 @@ static int finish_open(fuse_req_t req, struct handle *handle, struct fuse_file_i
     const struct target *target = &handle->target;
     int error = 0;
 
-    if (info->flags & O_TRUNC)
+    if (handle->truncates)
         return truncate_on_open(req, handle);
     if (target->fs->options.strict && !handle->unchecked) {
         struct cancel cancel = request_cancel_if_ending(req);
@@ -133,6 +137,7 @@ int handle_start(fuse_req_t req, const struct target *target, bool created,
     if (created || access != O_RDONLY || (info->flags & O_TRUNC))
         handle->file_flags = FILE_WRITE | (created ? FILE_CREATED : 0);
     handle->readable = access != O_WRONLY;
+    handle->truncates = !created && (info->flags & O_TRUNC);
     handle->unchecked =
         target->fs->options.strict && !handle->file_flags && (info->flags & O_ASYNC);
     /*
@@ -152,8 +157,7 @@ int handle_start(fuse_req_t req, const struct target *target, bool created,
         info->direct_io = handle->direct;
         handle->file = file;
         handle->sync_cursor = file_sync_cursor(file);
-        if (!handle->direct)
-            page_cache_add_reader(target->node, can_dirty_pages(handle));
+        page_cache_add_handle(target->node, counts_of(handle));
         error = created ? 0 : finish_open(req, handle, info);
     }
     if (error)

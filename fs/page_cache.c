@@ -5,26 +5,43 @@
 #include "base/util.h"
 #include "fs/metadata.h"
 
-void page_cache_add_reader(struct node *node, bool writes)
+void page_cache_add_handle(struct node *node, struct handle_counts handle)
 {
+    struct handle_counts *all = &node->cached.handles;
+
     pthread_mutex_lock(&node->cached.lock);
-    node->cached.readers++;
-    node->cached.writers += writes;
+    all->cached += handle.cached;
+    all->mappable += handle.mappable;
+    all->writing += handle.writing;
+    all->truncating += handle.truncating;
+    node->cached.size_in_doubt |= all->truncating && all->writing > 1;
     pthread_mutex_unlock(&node->cached.lock);
 }
 
-void page_cache_remove_reader(struct node *node, bool writes)
+void page_cache_remove_handle(struct node *node, struct handle_counts handle)
+{
+    struct handle_counts *all = &node->cached.handles;
+
+    pthread_mutex_lock(&node->cached.lock);
+    all->cached -= handle.cached;
+    all->mappable -= handle.mappable;
+    all->writing -= handle.writing;
+    all->truncating -= handle.truncating;
+    pthread_mutex_unlock(&node->cached.lock);
+}
+
+bool page_cache_size_is_in_doubt(struct node *node)
 {
     pthread_mutex_lock(&node->cached.lock);
-    node->cached.readers--;
-    node->cached.writers -= writes;
+    bool in_doubt = node->cached.size_in_doubt;
     pthread_mutex_unlock(&node->cached.lock);
+    return in_doubt;
 }
 
 bool page_cache_may_be_dirty(struct node *node, uint64_t from)
 {
     pthread_mutex_lock(&node->cached.lock);
-    bool dirty = node->cached.writers &&
+    bool dirty = node->cached.handles.mappable &&
                  from < round_up((uint64_t)node->cached.reported_size, (uint64_t)getpagesize());
     pthread_mutex_unlock(&node->cached.lock);
     return dirty;
@@ -42,7 +59,7 @@ bool page_cache_mark_stale(struct node *node)
 {
     pthread_mutex_lock(&node->cached.lock);
     node->cached.pages_version = (struct file_version){0};
-    bool read = node->cached.readers > 0;
+    bool read = node->cached.handles.cached > 0;
     pthread_mutex_unlock(&node->cached.lock);
     return read;
 }
@@ -82,5 +99,16 @@ void page_cache_invalidate(struct fs *fs, const struct node *node, off_t offset,
     pthread_rwlock_rdlock(&fs->notify_lock);
     if (!fs->stopping)
         fuse_lowlevel_notify_inval_inode(fs->session, node_id(node), offset, length);
+    pthread_rwlock_unlock(&fs->notify_lock);
+}
+
+void page_cache_extend(struct fs *fs, const struct node *node, uint64_t size, uint8_t last_byte)
+{
+    struct fuse_bufvec data = FUSE_BUFVEC_INIT(1);
+
+    data.buf[0].mem = &last_byte;
+    pthread_rwlock_rdlock(&fs->notify_lock);
+    if (!fs->stopping)
+        fuse_lowlevel_notify_store(fs->session, node_id(node), (off_t)size - 1, &data, 0);
     pthread_rwlock_unlock(&fs->notify_lock);
 }

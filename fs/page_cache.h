@@ -4,9 +4,15 @@
 
 #include "fs/request.h"
 
-/* Count the open handles that read through the kernel's pages, and that may write through them. */
-void page_cache_add_reader(struct node *node, bool writes);
-void page_cache_remove_reader(struct node *node, bool writes);
+/* For each open handle of a file. The counts are 0 or 1. */
+void page_cache_add_handle(struct node *node, struct handle_counts handle);
+void page_cache_remove_handle(struct node *node, struct handle_counts handle);
+
+/*
+ * The kernel does not order O_TRUNC with other handles' writes, and sets its size to 0 at some
+ * later moment. Once the two have met, its offset for an append may be wrong.
+ */
+bool page_cache_size_is_in_doubt(struct node *node);
 
 /* Whether a mapping could store to a page from this offset on. */
 bool page_cache_may_be_dirty(struct node *node, uint64_t from);
@@ -28,5 +34,8 @@ int page_cache_revalidate(const struct target *target, struct fuse_file_info *in
 
 /* Drops the kernel's attributes and its pages in the range; a length of 0 runs to the end. */
 void page_cache_invalidate(struct fs *fs, const struct node *node, off_t offset, off_t length);
+
+/* Makes the kernel take the file to be at least so long. It learns that only with the last byte. */
+void page_cache_extend(struct fs *fs, const struct node *node, uint64_t size, uint8_t last_byte);
 
 #endif

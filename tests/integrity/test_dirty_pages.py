@@ -66,6 +66,16 @@ def test_writes_outlast_stores_beside_them(volume, flags):
     holds(path, (b"w" * 2000 + b"m").ljust(4096, b"\0"))
 
 
+@pytest.mark.parametrize("flags", [0, os.O_APPEND], ids=["write", "append"])
+def test_writes_past_the_end_outlast_stores_before_it(volume, flags):
+    (path := volume.mnt / "f").write_bytes(b"a")
+    with opened(path, os.O_WRONLY | flags) as fd, \
+            mapped_by(path, STORE_AND_FLUSH.replace("2000", "0")):
+        for offset in range(1, 2000):
+            os.pwrite(fd, b"w", offset)
+    holds(path, b"m".ljust(2000, b"w"))
+
+
 def test_a_store_outlasts_the_write_that_it_has_seen(volume):
     (path := volume.mnt / "f").write_bytes(bytes(4096))
     with opened(path, os.O_WRONLY) as fd, mapped_by(path, ANSWER) as mapper:

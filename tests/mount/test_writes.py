@@ -153,6 +153,25 @@ def test_two_processes_append(home):
         assert [line for line in lines if line.startswith(who)] == expected
 
 
+@pytest.mark.parametrize("access", [os.O_WRONLY, os.O_RDWR], ids=["only", "both"])
+def test_a_log_is_emptied_while_it_is_appended_to(volume, access):
+    def append(fd, numbers):
+        for number in numbers:
+            os.write(fd, b"%07d\n" % number)
+
+    for path in (volume.mnt / str(number) for number in range(10)):
+        path.write_bytes(b"old\n" * 1000)
+        with opened(path, access | os.O_APPEND) as fd, ThreadPoolExecutor() as pool:
+            appender = pool.submit(append, fd, range(100))
+            while path.stat().st_size == 4000:
+                pass
+            os.close(os.open(path, os.O_WRONLY | os.O_TRUNC))
+            appender.result()
+            append(fd, [100])
+        kept = path.stat().st_size // 8
+        holds(path, b"".join(b"%07d\n" % number for number in range(101 - kept, 101)))
+
+
 def test_edit_that_keeps_mtime(home):
     home.sh("echo a > f; ok f; touch -r f t; echo b > f; touch -r t f; ok f")
     home.call(holds, home.path / "f", b"b\n")
