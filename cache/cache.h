@@ -16,10 +16,16 @@ enum cache_news {
     NEWS_HEALED, /* no damage is known any more */
 };
 
-/* A mount's link to its catalogue. fd is a backing file, and size that of its content. */
+/* What a file should hold, as far as its record tells. */
+struct right_content {
+    uint64_t size;
+    struct claim whole;
+};
+
+/* A mount's link to its catalogue. fd is a backing file. */
 struct cache_observer {
     /* Is called with the file locked, and may wait only a moment. */
-    void (*note)(const struct cache_observer *observer, int fd, uint64_t size,
+    void (*note)(const struct cache_observer *observer, int fd, const struct right_content *content,
                  enum cache_news news);
     /* Sets the witness if there is one, or returns -EBUSY if it cannot tell. No lock is held. */
     int (*recall)(const struct cache_observer *observer, int fd, bool patient,

@@ -86,12 +86,16 @@ static bool remember(struct damage_list *list, struct inode_key key, const char 
     return news;
 }
 
-static void tell_observer(const struct file *file, enum cache_news news)
+static void tell_observer(const struct file *file, enum cache_news news, bool record_is_right)
 {
     const struct cache_observer *observer = file->cache->options.observer;
+    const struct file_state *state = file->state;
+    struct right_content content = {.size = state->size};
 
+    if (record_is_right && state_is_complete(state))
+        content.whole = (struct claim){state->record.whole_algs, state->record.whole};
     if (observer)
-        observer->note(observer, file->content.inode.fd, file->state->size, news);
+        observer->note(observer, file->content.inode.fd, &content, news);
 }
 
 /* Logs the finding, and the command that puts it right. */
@@ -106,7 +110,9 @@ static void report(const struct file *file, uint64_t offset, const char *finding
     struct io_path path = decrypted_path(cache->volume, file->content.inode.fd);
     if (!remember(cache->damage, file->content.inode.key, path.text, offset))
         return;
-    tell_observer(file, state_is_protected(file->state) ? NEWS_DAMAGED : NEWS_CONTRADICTED);
+    /* Damage at no known place may be a list's word against the record. */
+    tell_observer(file, state_is_protected(file->state) ? NEWS_DAMAGED : NEWS_CONTRADICTED,
+                  offset != DAMAGE_UNLOCATED);
 
     /* While the volume is mounted, commands take paths in the mount. */
     size_t root_length = strlen(cache->volume->path);
@@ -143,8 +149,8 @@ void damage_report_unwritten(const struct file *file, uint64_t offset, int error
 
 void damage_note_healed(const struct file *file)
 {
-    tell_observer(file,
-                  known_damage_get(file, &(struct ranges){0}) ? NEWS_PARTLY_HEALED : NEWS_HEALED);
+    tell_observer(
+        file, known_damage_get(file, &(struct ranges){0}) ? NEWS_PARTLY_HEALED : NEWS_HEALED, true);
 }
 
 void damage_forget_range(const struct file *file, struct range range)

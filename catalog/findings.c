@@ -45,24 +45,34 @@ static void take_stat(const struct catalog *catalog, struct catalog_row *row,
     row->absent_ns = 0;
 }
 
-/* Whether the finding is about other content than the row. Only digests can tell for certain. */
-static bool content_differs(const struct catalog *catalog, const struct catalog_row *row,
-                            const struct change *change)
+enum likeness {
+    CONTENT_SAME,
+    CONTENT_MAY_DIFFER, /* only the mtime does, and no digest can tell */
+    CONTENT_DIFFERS,
+};
+
+/* Whether the finding is about the row's content. */
+static enum likeness compare_content(const struct catalog *catalog, const struct catalog_row *row,
+                                     const struct change *change)
 {
     struct digests known;
     unsigned common =
         stored_digest_get(&row->digest, catalog->location, &known) & change->finding.algs;
 
     if (common)
-        return digests_differ(&known, &change->finding.digests, common);
-    return !row_describes(row, &change->stat);
+        return digests_differ(&known, &change->finding.digests, common) ? CONTENT_DIFFERS
+                                                                        : CONTENT_SAME;
+    if (row->stat.size != change->stat.size)
+        return CONTENT_DIFFERS;
+    return row_describes(row, &change->stat) ? CONTENT_SAME : CONTENT_MAY_DIFFER;
 }
 
 /*
  * A complete record does not show that damage is gone, and neither does a check that began before
  * the damage was met. A new mtime does not either: touch sets one.
  */
-static bool ends_damage(const struct catalog_row *row, const struct change *change, bool differs)
+static bool ends_damage(const struct catalog_row *row, const struct change *change,
+                        enum likeness likeness)
 {
     const struct finding *finding = &change->finding;
 
@@ -72,7 +82,7 @@ static bool ends_damage(const struct catalog_row *row, const struct change *chan
         (row->damaged_ns < change->began_ns || row->damaged_ns > clock_wall_ns()))
         return true;
     return !row_describes(row, &change->stat) &&
-           (finding->depth != DEPTH_RECORD || (differs && finding->algs));
+           (finding->depth != DEPTH_RECORD || (likeness == CONTENT_DIFFERS && finding->algs));
 }
 
 /* The file has a record, so the row now describes that. */
@@ -95,9 +105,10 @@ static const char *take_sound(struct catalog *catalog, struct catalog_row *row,
                               const struct change *change)
 {
     const struct finding *finding = &change->finding;
-    bool differs = content_differs(catalog, row, change);
+    enum likeness likeness = compare_content(catalog, row, change);
+    bool differs = likeness != CONTENT_SAME;
     bool was_new = row->status == STATUS_NEW, was_changed = row->status == STATUS_CHANGED;
-    bool repaired = row_is_damaged(row) && ends_damage(row, change, differs);
+    bool repaired = row_is_damaged(row) && ends_damage(row, change, likeness);
 
     /* Only a survey of the parity shows that it is whole again. */
     bool stays =
@@ -131,7 +142,7 @@ static const char *take_damaged(struct catalog *catalog, struct catalog_row *row
                                                               .mtime_ns = change->stat.mtime_ns}));
 
     if (!is_witness)
-        take_content(catalog, row, change, content_differs(catalog, row, change));
+        take_content(catalog, row, change, compare_content(catalog, row, change) != CONTENT_SAME);
     /* Another mtime would later pass for an edit that has ended the damage. */
     row->stat.mtime_ns = change->stat.mtime_ns;
     row->damaged_ns = clock_wall_ns();
@@ -196,11 +207,12 @@ static void take_finding(struct catalog *catalog, struct catalog_row *row,
 }
 
 /*
- * A name that is new, or has only now heard of an edit, must not talk the others out of their
- * damage. Only a reading of the disk may, and not a shard's, which may be older.
+ * A name that is new, or has only now heard of an edit, or not yet of the latest damage, must not
+ * talk the others out of their damage. Only a reading of the disk may, and not a shard's, which may
+ * be older.
  */
 static void learn_from_other_links(struct catalog *catalog, const struct catalog_row *row,
-                                   const struct change *change)
+                                   const struct change *change, bool was_behind)
 {
     bool unread = change->finding.depth != DEPTH_DISK && !change->finding.remedy;
 
@@ -211,9 +223,11 @@ static void learn_from_other_links(struct catalog *catalog, const struct catalog
         "   other.status, this.status), visited_ns = max(this.visited_ns, other.visited_ns),"
         "  damaged_ns = max(this.damaged_ns, other.damaged_ns)"
         " FROM (SELECT * FROM files INDEXED BY linked_files WHERE links > 1 AND inode = ?2"
-        "  AND path != ?1 AND absent_ns = 0 AND status != 'new') AS other"
-        " WHERE this.path = ?1 AND other.size = this.size AND other.mtime_ns = this.mtime_ns",
-        SQL_TEXT(row->path), SQL_INT(row->stat.inode), SQL_INT(change->imported || unread));
+        "  AND path != ?1 AND absent_ns = 0 AND status != 'new' AND size = ?5 AND mtime_ns = ?6"
+        "  ORDER BY damaged_ns DESC LIMIT 1) AS other"
+        " WHERE this.path = ?1 AND (?4 OR other.damaged_ns > this.damaged_ns)",
+        SQL_TEXT(row->path), SQL_INT(row->stat.inode), SQL_INT(change->imported || unread),
+        SQL_INT(was_behind), SQL_INT(row->stat.size), SQL_INT(row->stat.mtime_ns));
 }
 
 /* A file's other names share what is known of its content, unless they await their own check. */
@@ -314,7 +328,6 @@ void findings_apply(struct catalog *catalog, const struct change *change, const 
     row_store(catalog, &row);
     if (row.stat.links <= 1 || change->kind == CHANGE_FOUND || row.status == STATUS_NEW)
         return;
-    if (was_behind)
-        learn_from_other_links(catalog, &row, change);
+    learn_from_other_links(catalog, &row, change, was_behind);
     update_other_links(catalog, &row);
 }

@@ -25,6 +25,8 @@ static void set_finding(json_t *object, const struct shard_check *check)
         json_object_set_new(object, "parity", json_boolean(check->parity == PARITY_PRESENT));
     if (check->accepted)
         json_object_set_new(object, "accepted", json_true());
+    if (check->by_record)
+        json_object_set_new(object, "by_record", json_true());
     if (!check->digest.length)
         return;
     text_hex(hex, check->digest.bytes, check->digest.length);
@@ -121,12 +123,12 @@ static bool read_check(json_t *object, struct shard_check *check)
 {
     json_int_t size, inode, mtime_ns, ctime_ns, damaged_ns = 0;
     const char *depth = NULL, *algorithm = "", *hex = NULL;
-    int parity = -1, accepted = 0;
+    int parity = -1, accepted = 0, by_record = 0;
 
-    if (json_unpack(object, "{sI sI sI sI s?I s?s s?b s?b s?s s?s}", "size", &size, "inode", &inode,
-                    "mtime_ns", &mtime_ns, "ctime_ns", &ctime_ns, "damaged_ns", &damaged_ns, "read",
-                    &depth, "parity", &parity, "accepted", &accepted, "algorithm", &algorithm,
-                    "digest", &hex) < 0)
+    if (json_unpack(object, "{sI sI sI sI s?I s?s s?b s?b s?b s?s s?s}", "size", &size, "inode",
+                    &inode, "mtime_ns", &mtime_ns, "ctime_ns", &ctime_ns, "damaged_ns", &damaged_ns,
+                    "read", &depth, "parity", &parity, "accepted", &accepted, "by_record",
+                    &by_record, "algorithm", &algorithm, "digest", &hex) < 0)
         return false;
     *check = (struct shard_check){
         .path = read_path(object),
@@ -137,6 +139,7 @@ static bool read_check(json_t *object, struct shard_check *check)
                   : parity   ? PARITY_PRESENT
                              : PARITY_LACKING,
         .accepted = accepted,
+        .by_record = by_record,
     };
     while (depth && check->depth <= DEPTH_DISK && strcmp(depth, depth_names[check->depth]) != 0)
         check->depth++;

@@ -25,7 +25,8 @@ struct mount_catalog {
     struct catalog reader; /* stays open, since many files in a row may lack a record */
 };
 
-static void note(const struct cache_observer *observer, int fd, uint64_t size, enum cache_news news)
+static void note(const struct cache_observer *observer, int fd, const struct right_content *content,
+                 enum cache_news news)
 {
     struct mount_catalog *catalog = CONTAINER_OF(observer, struct mount_catalog, observer);
     struct timespec deadline = clock_wall_deadline(BRIEF_WAIT_NS);
@@ -43,11 +44,14 @@ static void note(const struct cache_observer *observer, int fd, uint64_t size, e
     if (path && fstatat(catalog->location.volume->root_fd, path, &st, AT_SYMLINK_NOFOLLOW) == 0) {
         change.path = path;
         change.began_ns = clock_wall_ns();
-        change.stat = (struct file_stat){.size = size, .mtime_ns = (int64_t)clock_ns(st.st_mtim)};
+        change.stat =
+            (struct file_stat){.size = content->size, .mtime_ns = (int64_t)clock_ns(st.st_mtim)};
         change.finding.status = damaged ? STATUS_CORRUPT : STATUS_OK;
         change.finding.remedy = damaged ? REMEDY_NONE : REMEDY_HEALED;
         change.finding.by_record = news == NEWS_DAMAGED;
         change.finding.depth = news == NEWS_HEALED ? DEPTH_CONTENT : DEPTH_RECORD;
+        change.finding.algs = content->whole.algs;
+        change.finding.digests = content->whole.digests;
         catalog_writer_post(catalog->writer, &change);
     }
     if (locked)

@@ -57,7 +57,10 @@ static void post(struct tracker *tracker, const struct shard_line *line,
         .imported = true,
         .began_ns = started_ns < tracker->began_ns ? started_ns : tracker->began_ns - 1,
         .stat = file->stat,
-        .finding = {.status = line->status, .depth = check->depth, .parity = check->parity},
+        .finding = {.status = line->status,
+                    .depth = check->depth,
+                    .parity = check->parity,
+                    .by_record = check->by_record},
     };
 
     change.stat.size = check->stat.size;

@@ -33,7 +33,7 @@ struct shard_check {
     bool has_finding; /* the rest is set, and the line's status is the catalogue's too */
     enum check_depth depth;
     enum parity_news parity;
-    bool accepted;
+    bool accepted, by_record;
     struct stored_digest digest;
 };
 

@@ -370,6 +370,7 @@ struct shard_check tracked_export(const struct tracked_file *tracked,
         .depth = change.finding.depth,
         .parity = change.finding.parity,
         .accepted = change.finding.remedy == REMEDY_ACCEPTED,
+        .by_record = change.finding.by_record,
         /* So that the import gets a digest of the algorithm that it can compare. */
         .digest = tracked->row.digest,
     };

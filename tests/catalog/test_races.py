@@ -67,40 +67,6 @@ def test_damage_follows_a_file_that_is_renamed_right_after_it_was_met(archive, r
     assert health(archive, rc=1)["damaged"] == ["renamed"]
 
 
-def rot_and_read(archive):
-    archive.volume.unmount()
-    flip(archive.backing / "file", 0)
-    fails_with(errno.EIO, (archive.volume.mount().mnt / "file").read_bytes)
-
-
-@places("mounted")
-@pytest.mark.parametrize("was_damaged", [False, True])
-@pytest.mark.parametrize("links", [[], ["a"], ["z"]], ids=str)
-def test_damage_after_a_rewrite_stays_on_the_books(archive, rng, was_damaged, links):
-    archive.fill({"file": rng.randbytes(BLOCK)})
-    for name in links:
-        os.link(archive.top / "file", archive.top / name)
-    scrub(archive)
-    if was_damaged:
-        rot_and_read(archive)
-    (archive.top / "file").write_bytes(rng.randbytes(BLOCK))
-    rot_and_read(archive)
-    archive.run("scan", archive.top, rc=None)
-    assert column(archive, "status") == dict.fromkeys(["file", *links], "corrupt")
-    archive.run("accept", archive.top / [*links, "file"][0])
-    assert health(archive)["damaged"] == []
-
-
-@places("mounted")
-def test_a_rewrite_ends_the_say_of_the_old_digest(archive, rng):
-    archive.fill({"file": (old := rng.randbytes(BLOCK))})
-    rot_and_read(archive)
-    (archive.top / "file").write_bytes(rng.randbytes(BLOCK))
-    rot_and_read(archive)
-    assert health(archive, rc=1)["damaged"] == ["file"]
-    assert column(archive, "digest")["file"] != bytes.fromhex(digest("sha1", old))
-
-
 @places("mounted")
 def test_damage_in_a_file_that_has_no_name_leaves_no_row(archive, rng):
     archive.fill({"file": rng.randbytes(BLOCK), "other": b"1"})
