@@ -204,6 +204,12 @@ void batcher_yield_core(struct batcher *batcher, unsigned threads)
         gpu_await(batcher->gpu);
 }
 
+void batcher_await_start(struct batcher *batcher)
+{
+    if (batcher->gpu->state == GPU_STARTING)
+        gpu_await_briefly(batcher->gpu);
+}
+
 enum backend batcher_backend(struct batcher *batcher)
 {
     enum gpu_state state = batcher->gpu->state;

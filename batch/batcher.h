@@ -65,6 +65,9 @@ void batcher_expect_more(struct batcher *batcher, unsigned files);
  */
 void batcher_yield_core(struct batcher *batcher, unsigned threads);
 
+/* Sleeps while the GPU starts, but only in the first second of that. No lock may be held. */
+void batcher_await_start(struct batcher *batcher);
+
 void batcher_status(struct batcher *batcher, struct batcher_status *status);
 
 /* The back end at work. Unlike the status, it is cpu while a GPU on demand is not held. */

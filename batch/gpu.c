@@ -10,6 +10,7 @@
 /* A driver that compiles the kernels for a new card, or wakes many cards, needs seconds. */
 #define KEEPER_TIMEOUT_NS (60 * SECOND_NS)
 #define JOIN_TIMEOUT_NS (10 * SECOND_NS)
+#define USUAL_START_NS SECOND_NS
 
 struct gpu *gpu_new(bool required)
 {
@@ -193,6 +194,14 @@ bool gpu_await(struct gpu *gpu)
         clock_wait_until(&gpu->changed, &gpu->lock, gpu->since_ns + KEEPER_TIMEOUT_NS);
     pthread_mutex_unlock(&gpu->lock);
     return gpu->state == GPU_ACTIVE;
+}
+
+void gpu_await_briefly(struct gpu *gpu)
+{
+    pthread_mutex_lock(&gpu->lock);
+    while (gpu->state == GPU_STARTING && clock_now_ns() < gpu->since_ns + USUAL_START_NS)
+        clock_wait_until(&gpu->changed, &gpu->lock, gpu->since_ns + USUAL_START_NS);
+    pthread_mutex_unlock(&gpu->lock);
 }
 
 void gpu_note_demand(struct gpu *gpu, uint64_t bytes)

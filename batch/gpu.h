@@ -77,6 +77,9 @@ void gpu_start(struct gpu *gpu);
 /* Waits for a start to end, and gives it up if it hangs. Returns whether the GPU is at work. */
 bool gpu_await(struct gpu *gpu);
 
+/* Waits no longer than a start usually takes. */
+void gpu_await_briefly(struct gpu *gpu);
+
 /* Instead of gpu_start: if there is a card, it is taken on demand. Call it before all else. */
 void gpu_stand_by(struct gpu *gpu);
 

@@ -101,6 +101,11 @@ bool pass_reads(const struct pass *pass)
     return pass->verify != NULL;
 }
 
+bool pass_reads_directly(const struct pass *pass)
+{
+    return pass_direct(pass) && !pass->direct.may_use_cache;
+}
+
 /* Shared. Where the reading ends, now that the file may have been written. */
 static uint64_t current_end(const struct pass *pass)
 {

@@ -118,6 +118,9 @@ int pass_begin(struct pass **out, struct file *file, const struct pass_request *
 const struct verify_plan *pass_get_plan(const struct pass *pass);
 bool pass_reads(const struct pass *pass);
 
+/* Whether the disk puts the data into the batches itself, with no copy by the CPU. */
+bool pass_reads_directly(const struct pass *pass);
+
 /* As verify_step and verify_park. */
 enum verify_progress pass_step(struct pass *pass, bool many_files, uint64_t *advance);
 bool pass_park(struct pass *pass, struct queue *queue, struct list *link);

@@ -22,6 +22,12 @@
 /* Many longer files at once would make a hard disk seek between them. */
 #define SMALL_BYTES ((int64_t)(256 * KIB))
 
+/* After so many longer files in a row, the small-file threads rest until a small one turns up. */
+#define LARGE_RUN 16
+
+/* A disk needs seconds for this, so the moment that the GPU needs to start is little. */
+#define LONG_CHECK_BYTES (8192 * MIB)
+
 struct pool {
     unsigned limit, thread_count, small_file_thread_count;
     pthread_t *threads;
@@ -32,7 +38,7 @@ struct pool {
     struct list waiting; /* not started */
     struct list large;   /* not started either, and no work for the small-file threads */
     struct list shared;  /* being read, and glad of help */
-    atomic_uint job_count, started_count;
+    atomic_uint job_count, started_count, large_run;
     atomic_uint_fast64_t started_bytes;
     bool closing;
 };
@@ -46,10 +52,30 @@ static void job_gone(struct pool *pool)
     pthread_mutex_unlock(&pool->resumed.lock);
 }
 
+/* Returns as scrub_job_find does. */
+static int64_t find(struct pool *pool, struct scrub_job *job)
+{
+    int64_t size = scrub_job_find(job);
+
+    if (size >= 0)
+        job->found = true;
+    if (size <= SMALL_BYTES)
+        pool->large_run = 0;
+    else if (pool->large_run < LARGE_RUN)
+        pool->large_run++;
+    return size;
+}
+
+/* With the lock held. */
+static bool wants_small_file_threads(const struct pool *pool)
+{
+    return !list_empty(&pool->waiting) && list_empty(&pool->large) && pool->large_run < LARGE_RUN;
+}
+
 /* Returns whether the job has a pass to run. */
 static bool begin(struct pool *pool, struct scrub_job *job)
 {
-    bool started = (job->found || scrub_job_find(job) >= 0) && scrub_job_start(job);
+    bool started = (job->found || find(pool, job) >= 0) && scrub_job_start(job);
     int error = !started ? 0
                 : interrupt_signal()
                     ? -EINTR
@@ -88,6 +114,15 @@ static bool is_among_many(const struct pool *pool, const struct verify_plan *pla
            plan->size / LONG_FACTOR <= pool->started_bytes / max_u64(pool->started_count, 1);
 }
 
+/* A full pool hides how much is still to come. */
+static bool has_long_to_go(const struct pool *pool)
+{
+    uint64_t mean_bytes = pool->started_bytes / max_u64(pool->started_count, 1);
+
+    return pool->job_count >= pool->limit * 7 / 8 ||
+           mean_bytes * pool->job_count >= LONG_CHECK_BYTES;
+}
+
 static void end(struct pool *pool, struct scrub_job *job)
 {
     struct pass_result result;
@@ -109,6 +144,9 @@ static void advance(struct pool *pool, struct scrub_job *job)
     do {
         uint64_t bytes = 0;
 
+        /* Hashing meanwhile would cost the CPU as much as many gigabytes do afterwards. */
+        if (pass_reads_directly(pass) && has_long_to_go(pool))
+            batcher_await_start(pass_get_plan(pass)->batcher);
         progress = pass_step(pass, is_among_many(pool, pass_get_plan(pass)), &bytes);
         pool->progress_bytes += bytes;
         if (progress == VERIFY_WAITING && pass_park(pass, &pool->resumed, &job->link))
@@ -147,7 +185,7 @@ static void *serve(void *context)
             job->threads_at_work++;
         else
             list_remove(&job->link);
-        if (from == &pool->large && list_empty(from) && !list_empty(&pool->waiting))
+        if (wants_small_file_threads(pool))
             pthread_cond_signal(&pool->backlog);
         pthread_mutex_unlock(&pool->resumed.lock);
         if ((from != &pool->waiting && from != &pool->large) || begin(pool, job)) {
@@ -164,13 +202,12 @@ static void *serve(void *context)
 /* Returns false for a job that is left to the other threads. */
 static bool run_if_small(struct pool *pool, struct scrub_job *job)
 {
-    int64_t size = scrub_job_find(job);
+    int64_t size = find(pool, job);
 
     if (size < 0) {
         job_gone(pool);
         return true;
     }
-    job->found = true;
     if (size <= SMALL_BYTES && begin(pool, job))
         advance(pool, job);
     return size <= SMALL_BYTES;
@@ -184,7 +221,7 @@ static void *serve_small_files(void *context)
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     pthread_mutex_lock(&pool->resumed.lock);
     while (!pool->closing) {
-        if (list_empty(&pool->waiting) || !list_empty(&pool->large)) {
+        if (!wants_small_file_threads(pool)) {
             pthread_cond_wait(&pool->backlog, &pool->resumed.lock);
             continue;
         }
@@ -250,7 +287,7 @@ void pool_submit(struct pool *pool, struct scrub_job *job)
     while (pool->job_count >= pool->limit)
         pthread_cond_wait(&pool->room, &pool->resumed.lock);
     pool->job_count++;
-    if (!list_empty(&pool->waiting) && list_empty(&pool->large))
+    if (wants_small_file_threads(pool))
         pthread_cond_signal(&pool->backlog);
     list_append(&pool->waiting, &job->link);
     pthread_cond_signal(&pool->resumed.ready);

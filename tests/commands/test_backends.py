@@ -7,7 +7,7 @@ import pytest
 from archive import archive_fixture  # noqa: F401
 from archive import listing, places
 from harness import attr, block_digests, digest, opened
-from host import KIB, MIB
+from host import KIB, MIB, proc_number, spawn, wait_until
 
 GPUS = ("unmounted-fake-gpu", pytest.param("unmounted-cuda", marks=pytest.mark.cuda))
 
@@ -78,6 +78,23 @@ def test_auto_starts_the_gpu_by_the_work_it_foresees(archive, algorithms, queued
                               env={"SUMFS_FAKE_WRONG": "1"})
     assert ("GPU" in done.stderr) == starts
     assert attr(archive.top / "059", "sha1") == digest("sha1", bytes(sizes[0]))
+
+
+@places("unmounted-fake-gpu")
+def test_a_long_check_does_not_wait_for_a_gpu_that_is_slow_to_start(sandbox, archive, rng):
+    data, card = rng.randbytes(os.cpu_count() * 256 * KIB), sandbox.folder()
+    archive.fill({f"{number:04}": data * (number < 40) for number in range(1200)})
+    (card / "stall-open").touch()
+    with spawn(archive.volume.program, "verify", archive.top, "--quiet", "--jobs=2",
+               env={"SUMFS_FAKE_CARD": str(card)}) as process:
+        try:
+            # One thread may have left its core to the start.
+            wait_until(lambda: proc_number(process.pid, "io", "rchar") > 39 * len(data),
+                       "the other files are read", 20)
+            assert (card / "trace").read_text() == "open\n"
+        finally:
+            (card / "stall-open").unlink()
+    assert process.returncode == 0
 
 
 @places("unmounted-fake-gpu")
