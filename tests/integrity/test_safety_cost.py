@@ -19,8 +19,7 @@ pytestmark = [plain_and_encrypted, pytest.mark.root]
 
 
 @contextlib.contextmanager
-def syncs_traced(volume, trace):
-    calls = "fsync,fdatasync,syncfs,sync,sync_file_range,msync"
+def traced(volume, calls, trace):
     with spawn("strace", "-fqq", "-e", f"trace={calls}", "-o", trace, "-p", volume.pid) as strace:
         try:
             wait_until_traced(volume.pid)
@@ -38,7 +37,7 @@ def test_unpacking_makes_no_sync_per_file(sandbox, config, rng, long):
             member.size = rng.randrange(6000)
             tar.addfile(member, io.BytesIO(rng.randbytes(member.size)))
     volume = quick_volume(sandbox, config).mount()
-    with syncs_traced(volume, trace):
+    with traced(volume, "fsync,fdatasync,syncfs,sync,sync_file_range,msync", trace):
         run("tar", "-xf", archive, "-C", volume.mnt)
         commit(volume)
     syncs = len(re.findall(r"sync\w*\(", trace.read_text()))
@@ -48,17 +47,20 @@ def test_unpacking_makes_no_sync_per_file(sandbox, config, rng, long):
     volume.run("verify", volume.backing)
 
 
-def cost(volume, action):
-    """What the daemon spends on an action and its commit: bytes, calls and seconds of CPU."""
+def cost(sandbox, volume, action):
+    """What the daemon spends on an action and its commit: bytes, file calls and seconds of CPU."""
     def counters():
         times = Path(f"/proc/{volume.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return (volume.io("rchar") + volume.io("wchar"), volume.io("syscr") + volume.io("syscw"),
+        return (volume.io("rchar") + volume.io("wchar"),
                 sum(map(int, times)) / os.sysconf("SC_CLK_TCK"))
 
     before = counters()
-    action()
-    commit(volume)
-    return [now - then for now, then in zip(counters(), before)]
+    # The counts in /proc would include each poll for the next request.
+    with traced(volume, "/^p(read|write)", trace := sandbox.folder() / "trace"):
+        action()
+        commit(volume)
+    moved, cpu_s = (now - then for now, then in zip(counters(), before))
+    return moved, len(re.findall(r"p(?:read|write)\w*\(", trace.read_text())), cpu_s
 
 
 def test_a_terabyte_hole_costs_nothing(sandbox, config):
@@ -74,7 +76,7 @@ def test_a_terabyte_hole_costs_nothing(sandbox, config):
         assert sum(file.stat().st_blocks for file in volume.backing.rglob("*")) * 512 < MIB
         os.truncate(path, GIB)
 
-    moved, calls, cpu_s = cost(volume, grow_verify_and_shrink)
+    moved, calls, cpu_s = cost(sandbox, volume, grow_verify_and_shrink)
     # Hashing that many zeros, with XXH3 alone, would take nearly a minute.
     assert moved < 16 * MIB and calls < 500 and cpu_s < 5
 
@@ -91,10 +93,10 @@ def test_a_small_write_costs_the_same_in_a_huge_file(sandbox, config, rng):
     volume.remount()
 
     piece = rng.randbytes(4 * KIB)
-    small, huge = (cost(volume, lambda: write_at(volume.mnt / name, 2 * stride, piece))
+    small, huge = (cost(sandbox, volume, lambda: write_at(volume.mnt / name, 2 * stride, piece))
                    for name in sizes)
     print(f"small {small}, huge {huge}")
     # An intent reads the table pages of the 64 MiB around the write; the small file has few.
     intent_pages = 10
     assert 4 * KIB < huge[0] <= small[0] + intent_pages * PAGE < MIB
-    assert huge[1] <= small[1] + intent_pages
+    assert 0 < huge[1] <= small[1] + intent_pages
