@@ -184,7 +184,8 @@ Programs see what they would in _BACKING_, except for these.
 
 *Full attributes*
 	On ext4 and f2fs, a file's attributes share about 4 KB. If its own leave no room for a record,
-	it stays *new*, and that is logged. A *scan* of an unmounted volume counts it as an error.
+	it stays *new*, and that is logged. A *scan* of an unmounted volume counts it as an error. In
+	a mount, *scan* counts it as recorded, but its digests last only while the daemon holds them.
 
 *chattr*(1)
 	The flags are the backing file's. An immutable or append-only file can take no record: *scan*
@@ -654,7 +655,8 @@ use GNU *parallel*(1), or Slurm with _share/sumfs/examples/sumfs-shard.sbatch_ u
 installation's prefix. To give a shard a GPU of its own, set *CUDA_VISIBLE_DEVICES*.
 
 Give all shards the same paths and options, and run them all in a mount or all on the
-unmounted volume. Each machine may have the volume at another path. A file's shard
+unmounted volume. If that is encrypted, each shard and the import need *--passfile*.
+Each machine may have the volume at another path. A file's shard
 follows from its path in the volume, or if it has hard links, from its size and mtime.
 So the parts have about as many files each, and no file is divided. Every shard lists
 the whole tree, and reports the directories that it skips or cannot read.
@@ -670,7 +672,8 @@ them all, so not NFS with _nolock_ or _local_lock_.
 
 With *--json*, a shard prints a line for every file as soon as it is done, *ok* or not, and always
 its summary. *--quiet* does not change that. Keep the outputs outside _PATH_, in a folder for each
-run. With *Hidden names* they give the names away, so keep them secret.
+run. With *Hidden names* they give the names away, so keep them secret. To run a shard again,
+replace its output. If you append instead, add a newline first, since a kill can cut a line short.
 
 ## Importing
 
@@ -687,7 +690,8 @@ An import walks _PATH_ and notices moved and missing files, like any scrub. It h
 records nothing. Give it the shards' *--exclude* and *--cross-mounts*. A file counts as
 verified when its shard began, and only by *verify* without *--quick* or *--cached*.
 Only such a run can be a successful scrub. After any other, the import and *health* say
-_recorded, not verified_.
+_recorded, not verified_. The import names damaged files without their byte ranges, which
+are in the shards' output. Of the files that an unfinished run left out, it gives only the number.
 
 A file that has changed since its check, if only in its ctime, is skipped. A read in a
 mount with *strictatime* is such a change. A file is also skipped if a killed *scan* did
@@ -710,8 +714,8 @@ The run is _unfinished_ if:
 - more files are skipped as new or changed than are taken in.
 
 All that the shards did find is then taken in. The import says what is lacking, and exits
-2, or 1 if there is damage. *health* shows the last scrub as unfinished, and *log* has the
-event *unfinished*.
+2, or 1 if there is damage. *health* shows the last scrub as unfinished, which does not change
+its exit status, and *log* has the event *unfinished*.
 
 Importing a finished run again does no harm. The import then says _already imported_, gives
 the date of the run, and exits 3, since a new run may have failed to start. Shards of two
@@ -1123,7 +1127,9 @@ and the leading parts of any absolute path are disregarded too.
 *scrub*, *scan*, *verify* and *repair* print _STATUS PATH_ for each file that is not *ok*, and then
 a summary; *repair* also prints *repaired* _PATH_ for a file that it has mended from a copy, or
 whose parity it has built. Backslash, newline and carriage return in a path are escaped as by
-*sha1sum*. On a terminal, so are other control bytes and bytes that are not UTF-8.
+*sha1sum*. On a terminal, so are other control bytes and bytes that are not UTF-8. *scrub*,
+*health*, *diff* and *log* always escape those too, since their output goes to logs and mail.
+Scripts should use *--json*.
 
 *corrupt* (exit 1)
 	Content or size differs from the record although mtime does not, or from
@@ -1468,6 +1474,14 @@ Scrub it every night:
 ```
 systemctl enable --now \\
     "$(systemd-escape --template=sumfs-nightly@.timer --path /srv/archive)"
+```
+
+Verify it with four processes, and tell the catalogue what they found:
+
+```
+parallel --line-buffer sumfs verify /srv/archive --json --shard {}/4 \\
+    ::: 1 2 3 4 > shards.json
+sumfs scrub /srv/archive --import shards.json
 ```
 
 Bring damaged and missing files back from a backup:

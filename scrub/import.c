@@ -46,16 +46,21 @@ static bool is_unchanged(const struct shard_line *line, const struct found_file 
            (file->row.status == STATUS_NEW && is_since(now->ctime_ns, line->attempt.started_ns));
 }
 
+/* A shard that is piped in may begin after its import, whose own checks count as the later ones. */
+static int64_t check_time(const struct tracker *tracker, int64_t started_ns)
+{
+    return started_ns < tracker->began_ns ? started_ns : tracker->began_ns - 1;
+}
+
 static void post(struct tracker *tracker, const struct shard_line *line,
                  const struct found_file *file)
 {
     const struct shard_check *check = &line->check;
-    int64_t started_ns = line->attempt.started_ns;
     struct change change = {
         .kind = CHANGE_CHECKED,
         .path = file->row.path,
         .imported = true,
-        .began_ns = started_ns < tracker->began_ns ? started_ns : tracker->began_ns - 1,
+        .began_ns = check_time(tracker, line->attempt.started_ns),
         .stat = file->stat,
         .finding = {.status = line->status,
                     .depth = check->depth,
@@ -241,7 +246,8 @@ bool import_account_for(struct import *import, const struct catalog_row *row)
     if (coverage != COVERAGE_CHECKED)
         result.skipped = import->whole ? explain_omission(import, row, coverage) : SKIP_ASKED;
     result.not_read =
-        result.status == STATUS_OK && row->verified_ns < import->shards.summary.started_ns;
+        result.status == STATUS_OK &&
+        row->verified_ns < check_time(import->ctx->tracker, import->shards.summary.started_ns);
     if (!row_is_damaged(row) && row->status != STATUS_CHANGED)
         report_row(import, row, result);
     return false;

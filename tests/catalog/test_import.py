@@ -151,6 +151,14 @@ def test_no_digest_of_an_encrypted_file_is_printed(archive, contents, shards):
     assert logged[-1]["digest"] == digest("sha1", contents[BAD])
 
 
+@places("mounted")
+def test_a_shard_that_begins_after_its_import_verifies(archive, contents):
+    script = '(sleep 0.5; "$0" verify "$1" --json --shard=1/1) | "$0" scrub "$1" --import -'
+    summary = run("sh", "-c", script, archive.volume.program, archive.top).stdout
+    assert summary.startswith(f"{len(NAMES)} files, {len(NAMES)} ok;")
+    assert verified(archive) == set(NAMES)
+
+
 @pytest.mark.parametrize("option, command, counts", [
     ("--quiet", "verify", True), ("--quick", "verify", False), ("--cached", "verify", False),
     ("--quiet", "scan", False)])
