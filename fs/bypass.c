@@ -1,7 +1,6 @@
 #include "fs/bypass.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "base/util.h"
 #include "fs/page_cache.h"
@@ -31,6 +30,7 @@ bool bypass_applied(struct bypass *bypass, struct range changed)
 
     if (in_use) {
         bypass->changed = changed;
+        bypass->end_is_news = changed.end > bypass->old_size;
         publish(node, bypass);
     }
     pthread_rwlock_unlock(&node->cached.writeback_lock);
@@ -51,13 +51,16 @@ void bypass_announce_end(struct bypass *bypass, struct file *file, uint64_t end)
     const struct target *target = bypass->target;
     struct read_buffer last;
 
-    if (end <= bypass->old_size || !page_cache_may_be_dirty(target->node, 0))
+    if (!bypass->end_is_news || !page_cache_may_be_dirty(target->node, 0))
         return;
     /* Or readers would find the zeros of the old last page within the new size. */
     drop_pages(bypass);
     if (file_read(file, end - 1, 1, &last) == 1)
         page_cache_extend(target->fs, target->node, end, *last.data);
     file_read_end(&last);
+    pthread_mutex_lock(&target->node->cached.lock);
+    bypass->end_is_news = false;
+    pthread_mutex_unlock(&target->node->cached.lock);
 }
 
 void bypass_end(struct bypass *bypass)
@@ -66,23 +69,18 @@ void bypass_end(struct bypass *bypass)
     publish(bypass->target->node, NULL);
 }
 
-/* With the node's lock held. Returns whether the range has changed bytes. Accepts NULL. */
-static bool set_reread(struct bypass *bypass, struct range range, bool reread)
-{
-    range = bypass ? range_intersect(range, bypass->changed) : (struct range){0};
-    if (range.start < range.end)
-        for (uint64_t page = page_of(bypass, range.start);
-             page <= page_of(bypass, range.end - 1) && page < BYPASS_PAGES; page++)
-            bypass->reread[page] = reread;
-    return range.start < range.end;
-}
-
 bool bypass_note_read(struct node *node, struct range range)
 {
     pthread_mutex_lock(&node->cached.lock);
-    bool changed = set_reread(node->cached.bypass, range, true);
+    struct bypass *bypass = node->cached.bypass;
+
+    range = bypass ? range_intersect(range, bypass->changed) : (struct range){0};
+    if (range.start < range.end && !bypass->end_is_news)
+        for (uint64_t page = page_of(bypass, range.start);
+             page <= page_of(bypass, range.end - 1) && page < BYPASS_PAGES; page++)
+            bypass->reread[page] = true;
     pthread_mutex_unlock(&node->cached.lock);
-    return changed;
+    return range.start < range.end;
 }
 
 /* pages starts at offset. */
@@ -113,9 +111,6 @@ ssize_t bypass_begin_writeback(const struct target *target, struct file *file, c
     pthread_rwlock_rdlock(&cached->writeback_lock);
     pthread_mutex_lock(&cached->lock);
     struct bypass bypass = cached->bypass ? *cached->bypass : (struct bypass){0};
-    /* The kernel has zeroed the page from where it takes the file to end. */
-    set_reread(cached->bypass,
-               (struct range){range.end, round_up(range.end, (uint64_t)getpagesize())}, false);
     pthread_mutex_unlock(&cached->lock);
 
     if (file_stat(target->fs->cache, target->inode, &st) == 0)

@@ -64,8 +64,9 @@ struct write_call {
     fuse_req_t req;
     struct node *node;
     uint64_t offset;
-    bool to_end, direct, sync;
-    bool stale; /* other handles' pages must be dropped */
+    bool direct, sync;
+    bool misplaced; /* an append, and the file does not end at the offset */
+    bool stale;     /* other handles' pages must be dropped */
     struct bypass bypass;
 };
 
@@ -74,11 +75,14 @@ static void reply_unless_more_is_due(void *context, ssize_t result)
 {
     struct write_call *call = context;
     uint64_t end = call->offset + (result < 0 ? 0 : (uint64_t)result);
-    struct range changed = {call->offset, call->to_end ? RANGE_ENDLESS : end};
 
     if (result > 0)
         page_cache_note_end(call->node, (off_t)end);
-    call->stale = bypass_applied(&call->bypass, call->direct ? changed : (struct range){0});
+    if (call->direct)
+        call->stale = bypass_applied(
+            &call->bypass, (struct range){call->offset, call->misplaced ? RANGE_ENDLESS : end});
+    else
+        page_cache_mark_stale(call->node);
     if (!call->stale && !call->sync)
         reply_written(call->req, result);
 }
@@ -114,10 +118,18 @@ static void write_back(fuse_req_t req, const struct handle *handle, char *pages,
     reply_written(req, kept >= 0 && written == kept ? (ssize_t)(range.end - range.start) : written);
 }
 
+/* With strict, another handle's O_TRUNC can come at any moment of a write. */
 static bool kernel_knows_size(const struct handle *handle)
 {
-    return !handle->size_was_stale && !page_cache_size_is_in_doubt(handle->target.node) &&
+    return !handle->target.fs->options.strict && !handle->size_was_stale &&
            !file_was_resized_unasked(handle->file);
+}
+
+static bool ends_at(const struct target *target, uint64_t offset)
+{
+    struct stat st;
+
+    return file_stat(target->fs->cache, target->inode, &st) == 0 && (uint64_t)st.st_size == offset;
 }
 
 static void write_for_caller(fuse_req_t req, struct handle *handle, const char *data,
@@ -126,10 +138,13 @@ static void write_for_caller(fuse_req_t req, struct handle *handle, const char *
     const struct target *target = &handle->target;
     int flags = info->flags;
     size_t length = range.end - range.start;
+    /* RWF_NOAPPEND leaves the flag on, so the kernel's offset counts if its size is current. */
+    bool to_end = (flags & O_APPEND) && !kernel_knows_size(handle);
     struct write_call call = {
         .req = req,
         .node = target->node,
         .offset = range.start,
+        .misplaced = to_end && !ends_at(target, range.start),
         /* A write that has a lock owner comes from O_DIRECT, and holds no page. */
         .direct = handle->direct || info->lock_owner,
         .sync = handle->direct && (flags & O_DSYNC),
@@ -140,15 +155,13 @@ static void write_for_caller(fuse_req_t req, struct handle *handle, const char *
         fuse_reply_err(req, -error);
         return;
     }
-    /* From here on, no O_TRUNC comes between. */
-    bypass_begin(&call.bypass, target);
-    /* RWF_NOAPPEND leaves the flag on, so the kernel's offset counts if its size is current. */
-    call.to_end = (flags & O_APPEND) && !kernel_knows_size(handle);
+    if (call.direct)
+        bypass_begin(&call.bypass, target);
 
     ssize_t written =
         handle->append_only
             ? -EPERM
-            : file_write(handle->file, data, length, call.to_end ? FILE_APPEND : range.start,
+            : file_write(handle->file, data, length, to_end ? FILE_APPEND : range.start,
                          &(struct write_reply){reply_unless_refused, &call});
     if (written == -EPERM) {
         if ((flags & O_APPEND) && !target->fs->volume->key &&
@@ -165,7 +178,7 @@ static void write_for_caller(fuse_req_t req, struct handle *handle, const char *
     if (call.stale || call.sync)
         reply_written(req, error ? error : written);
     /* The kernel has put the bytes where it took the end to be. */
-    if (call.to_end && !call.direct)
+    if (call.misplaced && !call.direct)
         page_cache_invalidate(target->fs, target->node, (off_t)range.start, 0);
 }
 

@@ -40,14 +40,9 @@ int handle_end_repair(struct handle *handle, struct repair_outcome *outcome)
     return error;
 }
 
-static struct handle_counts counts_of(const struct handle *handle)
+static bool can_dirty_pages(const struct handle *handle)
 {
-    bool writes = handle->file_flags & FILE_WRITE;
-
-    return (struct handle_counts){.cached = !handle->direct,
-                                  .mappable = !handle->direct && handle->readable && writes,
-                                  .writing = writes,
-                                  .truncating = handle->truncates};
+    return handle->readable && (handle->file_flags & FILE_WRITE);
 }
 
 void handle_put(struct handle *handle)
@@ -62,7 +57,8 @@ void handle_put(struct handle *handle)
     if (handle->repair)
         handle_end_repair(handle, &(struct repair_outcome){0});
     if (handle->file) {
-        page_cache_remove_handle(handle->target.node, counts_of(handle));
+        if (!handle->direct)
+            page_cache_remove_reader(handle->target.node, can_dirty_pages(handle));
         file_put(handle->file, handle->file_flags);
     }
     if (handle->stream)
@@ -80,6 +76,7 @@ void handle_put_all(struct fs *fs)
     }
 }
 
+/* Only with strict. Otherwise the kernel keeps the flag to itself, and sets the size afterwards. */
 static int truncate_on_open(fuse_req_t req, const struct handle *handle)
 {
     struct bypass bypass;
@@ -100,7 +97,7 @@ static int finish_open(fuse_req_t req, struct handle *handle, struct fuse_file_i
     const struct target *target = &handle->target;
     int error = 0;
 
-    if (handle->truncates)
+    if (info->flags & O_TRUNC)
         return truncate_on_open(req, handle);
     if (target->fs->options.strict && !handle->unchecked) {
         struct cancel cancel = request_cancel_if_ending(req);
@@ -137,7 +134,6 @@ int handle_start(fuse_req_t req, const struct target *target, bool created,
     if (created || access != O_RDONLY || (info->flags & O_TRUNC))
         handle->file_flags = FILE_WRITE | (created ? FILE_CREATED : 0);
     handle->readable = access != O_WRONLY;
-    handle->truncates = !created && (info->flags & O_TRUNC);
     handle->unchecked =
         target->fs->options.strict && !handle->file_flags && (info->flags & O_ASYNC);
     /*
@@ -157,7 +153,8 @@ int handle_start(fuse_req_t req, const struct target *target, bool created,
         info->direct_io = handle->direct;
         handle->file = file;
         handle->sync_cursor = file_sync_cursor(file);
-        page_cache_add_handle(target->node, counts_of(handle));
+        if (!handle->direct)
+            page_cache_add_reader(target->node, can_dirty_pages(handle));
         error = created ? 0 : finish_open(req, handle, info);
     }
     if (error)

@@ -20,7 +20,6 @@ struct handle {
     bool direct;         /* it bypasses the kernel's page cache */
     bool unchecked;      /* a strict mount let it open without asking whether the file is known */
     bool append_only;    /* the file was, when it was opened for writing */
-    bool truncates;      /* its opening has emptied the file */
     bool size_was_stale; /* the kernel had another size than the file when it was opened */
 
     /* Guards the rest. It is taken before any other lock. */

@@ -21,22 +21,14 @@
 /* Of a file's hard links, this many are remembered. */
 #define NODE_ALIASES_MAX 16
 
-/* A file's open handles, by what they can do. */
-struct handle_counts {
-    unsigned cached;   /* use the kernel's page cache */
-    unsigned mappable; /* can be mapped for writing */
-    unsigned writing;
-    unsigned truncating; /* were opened with O_TRUNC */
-};
-
 /* What is cached of an inode. The lock guards the rest, and is taken last. */
 struct node_cache {
     pthread_rwlock_t writeback_lock; /* shared while mapped pages are written; taken first */
     pthread_mutex_t lock;
-    struct bypass *bypass; /* the one whose pages are being dropped, or NULL */
-    bool overlay_held;     /* the cache has loaded it, and its stat overlay is held */
-    struct handle_counts handles;
-    bool size_in_doubt;                /* see page_cache_size_is_in_doubt */
+    struct bypass *bypass;             /* the one whose pages are being dropped, or NULL */
+    bool overlay_held;                 /* the cache has loaded it, and its stat overlay is held */
+    unsigned readers;                  /* open handles that use the kernel's page cache */
+    unsigned mappable;                 /* those of them that can be mapped for writing */
     off_t reported_size;               /* as last told to the kernel */
     struct timespec reported_ctime;    /* likewise */
     struct file_version stat_version;  /* the backing file when those two were learnt */

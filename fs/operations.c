@@ -15,6 +15,9 @@ static void negotiate(void *context, struct fuse_conn_info *connection)
     connection->want &= ~FUSE_CAP_AUTO_INVAL_DATA;
     /* The pieces of one O_DIRECT append must arrive in order. */
     connection->want &= ~FUSE_CAP_ASYNC_DIO;
+    /* With it, the kernel does not order O_TRUNC with writes. But strict has to see that flag. */
+    if (!fs->options.strict)
+        connection->want &= ~FUSE_CAP_ATOMIC_O_TRUNC;
     connection->max_write = FILE_IO_MAX_BYTES;
     connection->max_readahead = FILE_IO_MAX_BYTES;
     connection->max_read = fs->options.max_read_bytes;

@@ -5,43 +5,26 @@
 #include "base/util.h"
 #include "fs/metadata.h"
 
-void page_cache_add_handle(struct node *node, struct handle_counts handle)
+void page_cache_add_reader(struct node *node, bool mappable)
 {
-    struct handle_counts *all = &node->cached.handles;
-
     pthread_mutex_lock(&node->cached.lock);
-    all->cached += handle.cached;
-    all->mappable += handle.mappable;
-    all->writing += handle.writing;
-    all->truncating += handle.truncating;
-    node->cached.size_in_doubt |= all->truncating && all->writing > 1;
+    node->cached.readers++;
+    node->cached.mappable += mappable;
     pthread_mutex_unlock(&node->cached.lock);
 }
 
-void page_cache_remove_handle(struct node *node, struct handle_counts handle)
-{
-    struct handle_counts *all = &node->cached.handles;
-
-    pthread_mutex_lock(&node->cached.lock);
-    all->cached -= handle.cached;
-    all->mappable -= handle.mappable;
-    all->writing -= handle.writing;
-    all->truncating -= handle.truncating;
-    pthread_mutex_unlock(&node->cached.lock);
-}
-
-bool page_cache_size_is_in_doubt(struct node *node)
+void page_cache_remove_reader(struct node *node, bool mappable)
 {
     pthread_mutex_lock(&node->cached.lock);
-    bool in_doubt = node->cached.size_in_doubt;
+    node->cached.readers--;
+    node->cached.mappable -= mappable;
     pthread_mutex_unlock(&node->cached.lock);
-    return in_doubt;
 }
 
 bool page_cache_may_be_dirty(struct node *node, uint64_t from)
 {
     pthread_mutex_lock(&node->cached.lock);
-    bool dirty = node->cached.handles.mappable &&
+    bool dirty = node->cached.mappable &&
                  from < round_up((uint64_t)node->cached.reported_size, (uint64_t)getpagesize());
     pthread_mutex_unlock(&node->cached.lock);
     return dirty;
@@ -59,7 +42,7 @@ bool page_cache_mark_stale(struct node *node)
 {
     pthread_mutex_lock(&node->cached.lock);
     node->cached.pages_version = (struct file_version){0};
-    bool read = node->cached.handles.cached > 0;
+    bool read = node->cached.readers > 0;
     pthread_mutex_unlock(&node->cached.lock);
     return read;
 }

@@ -4,15 +4,9 @@
 
 #include "fs/request.h"
 
-/* For each open handle of a file. The counts are 0 or 1. */
-void page_cache_add_handle(struct node *node, struct handle_counts handle);
-void page_cache_remove_handle(struct node *node, struct handle_counts handle);
-
-/*
- * The kernel does not order O_TRUNC with other handles' writes, and sets its size to 0 at some
- * later moment. Once the two have met, its offset for an append may be wrong.
- */
-bool page_cache_size_is_in_doubt(struct node *node);
+/* Count the open handles that read through the kernel's pages, and that may write through them. */
+void page_cache_add_reader(struct node *node, bool mappable);
+void page_cache_remove_reader(struct node *node, bool mappable);
 
 /* Whether a mapping could store to a page from this offset on. */
 bool page_cache_may_be_dirty(struct node *node, uint64_t from);

@@ -26,6 +26,7 @@ print(flush=True)
 """
 STORE = "while True: mapping[2000] = ord('m')"
 STORE_AND_FLUSH = STORE + "; libc.sync_file_range(fd, zero, zero, 7)"
+STORE_AND_STAT = "while True: mapping[0] = ord('m'); os.fstat(fd)"
 ANSWER = f"""
 for offset in range({ROUNDS}):
     while mapping[offset] != ord("w"): pass
@@ -66,14 +67,23 @@ def test_writes_outlast_stores_beside_them(volume, flags):
     holds(path, (b"w" * 2000 + b"m").ljust(4096, b"\0"))
 
 
-@pytest.mark.parametrize("flags", [0, os.O_APPEND], ids=["write", "append"])
-def test_writes_past_the_end_outlast_stores_before_it(volume, flags):
+@pytest.mark.parametrize("flags, options", [
+    (os.O_WRONLY, []), (os.O_WRONLY | os.O_APPEND, []), (os.O_RDWR | os.O_APPEND, ["strict"])])
+def test_writes_past_the_end_outlast_stores_before_it(volume, flags, options):
+    volume.remount(*options)
     (path := volume.mnt / "f").write_bytes(b"a")
-    with opened(path, os.O_WRONLY | flags) as fd, \
-            mapped_by(path, STORE_AND_FLUSH.replace("2000", "0")):
+    with opened(path, flags) as fd, mapped_by(path, STORE_AND_FLUSH.replace("2000", "0")):
         for offset in range(1, 2000):
             os.pwrite(fd, b"w", offset)
     holds(path, b"m".ljust(2000, b"w"))
+
+
+def test_appends_outlast_a_mapping_that_follows_them(volume):
+    (path := volume.mnt / "f").write_bytes(b"a")
+    with opened(path, os.O_WRONLY | os.O_APPEND) as fd, mapped_by(path, STORE_AND_STAT):
+        for _ in range(2000):
+            os.write(fd, b"w")
+    holds(path, b"m" + b"w" * 2000)
 
 
 def test_a_store_outlasts_the_write_that_it_has_seen(volume):
@@ -103,7 +113,9 @@ def test_copies_outlast_stores_beside_them(volume):
     holds(path, ((b"c" * 10 * ROUNDS).ljust(2000, b"a") + b"m").ljust(4096, b"a"))
 
 
-def test_no_page_fills_a_file_again_that_open_has_emptied(volume):
+@pytest.mark.parametrize("options", [[], ["strict"]], ids=str)
+def test_no_page_fills_a_file_again_that_open_has_emptied(volume, options):
+    volume.remount(*options)
     for path in (volume.mnt / str(number) for number in range(ROUNDS // 4)):
         path.write_bytes(b"a" * 4096)
         with mapped_by(path, STORE_AND_FLUSH):

@@ -153,23 +153,29 @@ def test_two_processes_append(home):
         assert [line for line in lines if line.startswith(who)] == expected
 
 
-@pytest.mark.parametrize("access", [os.O_WRONLY, os.O_RDWR], ids=["only", "both"])
-def test_a_log_is_emptied_while_it_is_appended_to(volume, access):
-    def append(fd, numbers):
-        for number in numbers:
-            os.write(fd, b"%07d\n" % number)
+@pytest.mark.configs("auto", "encrypted")
+@pytest.mark.parametrize("access, rw_flags, width, options", [
+    (os.O_WRONLY | os.O_APPEND, 0, 3000, []), (os.O_RDWR | os.O_APPEND, 0, 3000, []),
+    (os.O_WRONLY, os.RWF_APPEND, 3000, []),
+    (os.O_WRONLY | os.O_APPEND, 0, 3000, ["strict"]), (os.O_RDWR | os.O_APPEND, 0, 8, ["strict"])])
+def test_a_log_is_emptied_while_it_is_appended_to(volume, access, rw_flags, width, options):
+    lines = [b"%0*d\n" % (width - 1, number) for number in range(101)]
 
+    def append(fd, lines):
+        for line in lines:
+            os.pwritev(fd, [line], -1, rw_flags)
+
+    volume.remount(*options)
     for path in (volume.mnt / str(number) for number in range(10)):
         path.write_bytes(b"old\n" * 1000)
-        with opened(path, access | os.O_APPEND) as fd, ThreadPoolExecutor() as pool:
-            appender = pool.submit(append, fd, range(100))
+        with opened(path, access) as fd, ThreadPoolExecutor() as pool:
+            appender = pool.submit(append, fd, lines[:-1])
             while path.stat().st_size == 4000:
                 pass
             os.close(os.open(path, os.O_WRONLY | os.O_TRUNC))
             appender.result()
-            append(fd, [100])
-        kept = path.stat().st_size // 8
-        holds(path, b"".join(b"%07d\n" % number for number in range(101 - kept, 101)))
+            append(fd, lines[-1:])
+        holds(path, b"".join(lines[-(path.stat().st_size // width):]))
 
 
 def test_edit_that_keeps_mtime(home):
