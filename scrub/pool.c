@@ -287,11 +287,13 @@ void pool_submit(struct pool *pool, struct scrub_job *job)
     while (pool->job_count >= pool->limit)
         pthread_cond_wait(&pool->room, &pool->resumed.lock);
     pool->job_count++;
-    if (wants_small_file_threads(pool))
-        pthread_cond_signal(&pool->backlog);
+    bool backlog = wants_small_file_threads(pool);
     list_append(&pool->waiting, &job->link);
-    pthread_cond_signal(&pool->resumed.ready);
     pthread_mutex_unlock(&pool->resumed.lock);
+    /* With many cores the walk sets the pace, so those that it wakes must find the lock free. */
+    pthread_cond_signal(&pool->resumed.ready);
+    if (backlog)
+        pthread_cond_signal(&pool->backlog);
 }
 
 void pool_drain(struct pool *pool)
