@@ -113,7 +113,9 @@ def test_the_cuda_back_end_keeps_the_gpu(sandbox, rng):
 
 
 @pytest.mark.parametrize("call, last_event", [("open", "open"), ("close", "closing")])
-def test_only_the_exit_waits_for_a_start_or_a_release(sandbox, rng, call, last_event):
+def test_only_the_exit_waits_for_a_start_or_a_release(sandbox, rng, monkeypatch, call, last_event):
+    # OpenSSL leaks a thread's error state if it starts just as libfuse deletes its thread key.
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
     card = Card(sandbox, rng)
     card.set(f"stall-{call}")
     card.work_until(lambda: card.trace, "the GPU starts")
