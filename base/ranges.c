@@ -60,9 +60,12 @@ struct range range_intersect(struct range a, struct range b)
 
 bool ranges_overlap(const struct ranges *set, struct range range)
 {
-    for (unsigned i = 0; i < set->count; i++)
-        if (max_u64(set->at[i].start, range.start) < min_u64(set->at[i].end, range.end))
+    for (unsigned i = 0; i < set->count; i++) {
+        struct range common = range_intersect(set->at[i], range);
+
+        if (common.start < common.end)
             return true;
+    }
     return false;
 }
 

@@ -30,7 +30,7 @@ bool bypass_applied(struct bypass *bypass, struct range changed)
 
     if (in_use) {
         bypass->changed = changed;
-        bypass->end_is_news = changed.end > bypass->old_size;
+        bypass->size_unannounced = changed.end > bypass->old_size;
         publish(node, bypass);
     }
     pthread_rwlock_unlock(&node->cached.writeback_lock);
@@ -51,7 +51,7 @@ void bypass_announce_end(struct bypass *bypass, struct file *file, uint64_t end)
     const struct target *target = bypass->target;
     struct read_buffer last;
 
-    if (!bypass->end_is_news || !page_cache_may_be_dirty(target->node, 0))
+    if (!bypass->size_unannounced || !page_cache_may_be_dirty(target->node, 0))
         return;
     /* Or readers would find the zeros of the old last page within the new size. */
     drop_pages(bypass);
@@ -59,7 +59,7 @@ void bypass_announce_end(struct bypass *bypass, struct file *file, uint64_t end)
         page_cache_extend(target->fs, target->node, end, *last.data);
     file_read_end(&last);
     pthread_mutex_lock(&target->node->cached.lock);
-    bypass->end_is_news = false;
+    bypass->size_unannounced = false;
     pthread_mutex_unlock(&target->node->cached.lock);
 }
 
@@ -75,7 +75,7 @@ bool bypass_note_read(struct node *node, struct range range)
     struct bypass *bypass = node->cached.bypass;
 
     range = bypass ? range_intersect(range, bypass->changed) : (struct range){0};
-    if (range.start < range.end && !bypass->end_is_news)
+    if (range.start < range.end && !bypass->size_unannounced)
         for (uint64_t page = page_of(bypass, range.start);
              page <= page_of(bypass, range.end - 1) && page < BYPASS_PAGES; page++)
             bypass->reread[page] = true;

@@ -18,8 +18,8 @@
 struct bypass {
     const struct target *target;
     uint64_t old_size;
-    struct range changed; /* empty unless the kernel may have pages of it in use */
-    bool end_is_news;     /* to the kernel, so a page that it reads may lose the new bytes again */
+    struct range changed;      /* empty unless the kernel may have pages of it in use */
+    bool size_unannounced;     /* so a page that the kernel reads may lose the new bytes again */
     bool reread[BYPASS_PAGES]; /* the pages from its start that have the new bytes */
 };
 

@@ -43,11 +43,21 @@ struct pool {
     bool closing;
 };
 
+/* The submitter is woken at this count, for a run of jobs and not for each. */
+static unsigned low_water_mark(const struct pool *pool)
+{
+    return pool->limit * 7 / 8;
+}
+
+static uint64_t mean_started_bytes(const struct pool *pool)
+{
+    return pool->started_bytes / max_u64(pool->started_count, 1);
+}
+
 static void job_gone(struct pool *pool)
 {
     pthread_mutex_lock(&pool->resumed.lock);
-    /* The submitter is woken for a run of jobs, not for each. */
-    if (--pool->job_count == pool->limit * 7 / 8 || !pool->job_count)
+    if (--pool->job_count == low_water_mark(pool) || !pool->job_count)
         pthread_cond_broadcast(&pool->room);
     pthread_mutex_unlock(&pool->resumed.lock);
 }
@@ -111,16 +121,14 @@ static bool is_among_many(const struct pool *pool, const struct verify_plan *pla
     return verify_serial_algs(plan) &&
            pool->job_count >=
                min_u64(GPU_THREADS_PER_CORE * pool->thread_count + 32, pool->limit) &&
-           plan->size / LONG_FACTOR <= pool->started_bytes / max_u64(pool->started_count, 1);
+           plan->size / LONG_FACTOR <= mean_started_bytes(pool);
 }
 
 /* A full pool hides how much is still to come. */
 static bool has_long_to_go(const struct pool *pool)
 {
-    uint64_t mean_bytes = pool->started_bytes / max_u64(pool->started_count, 1);
-
-    return pool->job_count >= pool->limit * 7 / 8 ||
-           mean_bytes * pool->job_count >= LONG_CHECK_BYTES;
+    return pool->job_count >= low_water_mark(pool) ||
+           mean_started_bytes(pool) * pool->job_count >= LONG_CHECK_BYTES;
 }
 
 static void end(struct pool *pool, struct scrub_job *job)

@@ -50,11 +50,9 @@ bool intents_add_all(struct intents *set, const struct intents *other, struct ra
 {
     uint64_t endless = intents_endless_start(other);
 
+    bounds.end = min_u64(bounds.end, endless);
     intents_for_each (run, other)
-        if (!intents_add(set,
-                         (struct range){max_u64(run.start, bounds.start),
-                                        min_u64(min_u64(run.end, endless), bounds.end)},
-                         other->region_shift))
+        if (!intents_add(set, range_intersect(run, bounds), other->region_shift))
             return false;
     return ranges_add(&set->ranges, (struct range){max_u64(endless, bounds.start), RANGE_ENDLESS});
 }

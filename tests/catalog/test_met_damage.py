@@ -7,19 +7,18 @@ import pytest
 
 from archive import archive_fixture, places  # noqa: F401
 from catalog import column, health, scrub, unmounted
-from harness import BLOCK, digest, flip, opened
+from harness import BLOCK, digest, fails, flip
+from trials import write_at
 
 
 def read_fails(path):
-    with pytest.raises(OSError) as caught:
+    with fails(errno.EIO):
         path.read_bytes()
-    assert caught.value.errno == errno.EIO
 
 
 def overwrite_first_block(path, rng):
     """That leaves the record with no whole-file digest."""
-    with opened(path, os.O_WRONLY) as fd:
-        os.pwrite(fd, rng.randbytes(BLOCK), 0)
+    write_at(path, 0, rng.randbytes(BLOCK))
 
 
 def rot_and_read(archive):

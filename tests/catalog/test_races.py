@@ -9,7 +9,7 @@ import pytest
 
 from archive import PLAIN, Archive, archive_fixture, places  # noqa: F401
 from catalog import column, database, diff, health, history, scrub, sql, start_scrub
-from harness import BLOCK, digest, flip
+from harness import BLOCK, digest, fails, flip
 from host import MIB, USER, run, wait_until
 
 
@@ -18,12 +18,6 @@ def locked(archive):
     with contextlib.closing(sqlite3.connect(database(archive), timeout=60)) as db:
         db.execute("BEGIN EXCLUSIVE")
         yield
-
-
-def fails_with(code, action, *args):
-    with pytest.raises(OSError) as caught:
-        action(*args)
-    assert caught.value.errno == code
 
 
 def rot_without_record(archive, rng):
@@ -62,7 +56,8 @@ def test_damage_follows_a_file_that_is_renamed_right_after_it_was_met(archive, r
     (archive.top / "file").write_bytes(rng.randbytes(BLOCK))
     archive.volume.remount()
     archive.volume.damage("file", 0)
-    fails_with(errno.EIO, (archive.top / "file").read_bytes)
+    with fails(errno.EIO):
+        (archive.top / "file").read_bytes()
     (archive.top / "file").rename(archive.top / "renamed")
     assert health(archive, rc=1)["damaged"] == ["renamed"]
 
@@ -74,7 +69,8 @@ def test_damage_in_a_file_that_has_no_name_leaves_no_row(archive, rng):
     archive.volume.damage("file", 0)
     with open(archive.top / "file", "rb") as file:
         (archive.top / "file").unlink()
-        fails_with(errno.EIO, file.read)
+        with fails(errno.EIO):
+            file.read()
     assert scrub(archive).lines == {}
     assert list(column(archive, "status")) == ["other"]
 
