@@ -43,8 +43,7 @@ bool file_is_loaded(struct cache *cache, struct inode_key key);
 /* Call it after a link was removed. If that was the last, table and parity go on closing. */
 void file_unlinked(struct cache *cache, struct inode inode);
 
-/* Call it after a file without a name was given one. path_fd is opened by that name, or negative.
- */
+/* Call it after a nameless file was given a name. path_fd is opened by that, or negative. */
 void file_linked(struct file *file, int path_fd);
 
 struct read_buffer {
@@ -66,6 +65,9 @@ void file_read_end(struct read_buffer *buffer);
 
 /* As an offset: the end of the file. */
 #define FILE_APPEND UINT64_MAX
+
+/* Whether it had no record when it was last looked at. */
+bool file_is_new(struct file *file);
 
 /* Whether its size may have been changed by another program, an accept or a repair. */
 bool file_was_resized_unasked(struct file *file);

@@ -335,11 +335,9 @@ static int ask_for_witness(struct file *file, bool patient, struct witness *witn
 {
     const struct cache_observer *observer = file->cache->options.observer;
 
-    pthread_rwlock_rdlock(&file->lock);
-    bool is_new = file->state->is == STATE_NEW;
-    pthread_rwlock_unlock(&file->lock);
-    return observer && is_new ? observer->recall(observer, file->content.inode.fd, patient, witness)
-                              : 0;
+    return observer && file_is_new(file)
+               ? observer->recall(observer, file->content.inode.fd, patient, witness)
+               : 0;
 }
 
 int pass_run(struct file *file, const struct pass_request *asked, const struct cancel *cancel,

@@ -88,16 +88,10 @@ static char *path_of(struct merge *merge, const char *relative)
     return path;
 }
 
-static const char *relative_of(const struct merge *merge, const char *shown)
-{
-    /* A walk calls its own top ".", if that has no name. */
-    return strcmp(shown, ".") == 0 ? "" : shown + strnlen(shown, strlen(merge->scope->shown));
-}
-
 const struct catalog_row *merge_meet(struct merge *merge, const char *shown)
 {
     free(merge->path);
-    if (!(merge->path = path_of(merge, relative_of(merge, shown))))
+    if (!(merge->path = path_of(merge, scope_shown_tail(merge->scope, shown))))
         return NULL;
     if (!advance_to(merge, merge->path))
         return row_load(merge->catalog, merge->path, &merge->met) ? &merge->met : NULL;
@@ -111,7 +105,7 @@ const struct catalog_row *merge_meet(struct merge *merge, const char *shown)
 
 void merge_spare(struct merge *merge, const char *shown)
 {
-    const char *relative = relative_of(merge, shown);
+    const char *relative = scope_shown_tail(merge->scope, shown);
     size_t length = strlen(relative);
     char *name = strndup(relative, length - (length && relative[length - 1] == '/'));
     char *path = name ? path_of(merge, name) : NULL;

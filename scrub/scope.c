@@ -123,14 +123,19 @@ const char *scope_relative(const struct scope *scope, const char *path)
     return path + (*path == '/');
 }
 
+const char *scope_shown_tail(const struct scope *scope, const char *shown)
+{
+    /* A walk calls its own top ".", if that has no name. */
+    return strcmp(shown, ".") == 0 ? "" : shown + strnlen(shown, strlen(scope->shown));
+}
+
 const char *scope_from_folder(const struct scope *scope, const char *path)
 {
     path += scope->folder_bytes;
     return path + (*path == '/');
 }
 
-/* name is a way to the scope, whose own path is given. Returns how much leads to the root, or -1.
- */
+/* name leads to the scope, whose own path is given. Returns how much leads to the root, or -1. */
 static int root_bytes_of(const char *name, const char *own)
 {
     size_t end = strlen(name) - ends_in_slash(name), length = strlen(own);

@@ -36,6 +36,9 @@ const char *scope_from_folder(const struct scope *scope, const char *path);
 /* The same from the scope itself on, which is empty for its own path. */
 const char *scope_relative(const struct scope *scope, const char *path);
 
+/* The same for a path as a walk of the scope shows it. */
+const char *scope_shown_tail(const struct scope *scope, const char *shown);
+
 /* Any path of the catalogue as the user would name it, for the caller to free. */
 char *scope_show(const struct scope *scope, const char *path);
 

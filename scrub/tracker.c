@@ -73,6 +73,7 @@ static void free_tracker(struct tracker *tracker)
     path_encrypter_clear(&tracker->encrypter);
     backing_close(&tracker->backing);
     scrub_target_drop(tracker->target);
+    pthread_mutex_destroy(&tracker->reading_lock);
     free(tracker);
 }
 
@@ -125,6 +126,7 @@ struct tracker *tracker_open(const struct plan *plan, struct scrub_target *targe
     if (!tracker)
         return NULL;
     tracker->plan = plan;
+    pthread_mutex_init(&tracker->reading_lock, NULL);
     tracker->target = scrub_target_hold(target);
     tracker->began_ns = clock_wall_ns();
 
@@ -241,8 +243,9 @@ struct tracked_file *tracker_follow(struct tracker *tracker, const char *path,
 struct tracked_file *tracker_follow_path(struct tracker *tracker, const char *path)
 {
     struct catalog_row row;
+    bool has_row = !tracker_defers_rows(tracker) && row_load(&tracker->catalog, path, &row);
 
-    return tracker_follow(tracker, path, row_load(&tracker->catalog, path, &row) ? &row : NULL);
+    return tracker_follow(tracker, path, has_row ? &row : NULL);
 }
 
 void tracked_found(struct tracked_file *tracked, int fd, const struct stat *st)
@@ -259,6 +262,15 @@ void tracked_found(struct tracked_file *tracked, int fd, const struct stat *st)
     /* Without a pass, an encrypted file's size is only known from its row. */
     tracked->stat.size =
         location->encrypted && tracked->has_row ? tracked->row.stat.size : (uint64_t)st->st_size;
+}
+
+void tracked_load_row(struct tracked_file *tracked)
+{
+    if (!tracked || !tracker_defers_rows(tracked->tracker))
+        return;
+    pthread_mutex_lock(&tracked->tracker->reading_lock);
+    tracked->has_row = row_load(&tracked->tracker->catalog, tracked->path, &tracked->row);
+    pthread_mutex_unlock(&tracked->tracker->reading_lock);
 }
 
 struct witness tracked_witness(const struct tracked_file *tracked)

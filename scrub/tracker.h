@@ -16,6 +16,7 @@ struct tracker {
     struct scrub_target *target; /* held */
     struct backing backing;
     struct catalog catalog;        /* for reading */
+    pthread_mutex_t reading_lock;  /* a leaf, for the threads in tracked_load_row */
     struct catalog_writer *writer; /* NULL for a task that stores nothing */
     struct lookup lookup;
     struct lookup writers_lookup;
@@ -33,6 +34,15 @@ int tracker_close(struct tracker *tracker);
 static inline bool tracker_takes_results(const struct tracker *tracker)
 {
     return tracker->writer || tracker->plan->shard.count;
+}
+
+/*
+ * verify needs a row only as the witness of a file without a record. Reading them all would hold up
+ * the walk, so tracked_load_row is then the catalogue's only user.
+ */
+static inline bool tracker_defers_rows(const struct tracker *tracker)
+{
+    return tracker->plan->task == TASK_VERIFY && !tracker_takes_results(tracker);
 }
 
 /* Fills in who asked, and when the command began unless change.began_ns is set. */
@@ -63,8 +73,11 @@ struct tracked_file *tracker_follow(struct tracker *tracker, const char *path,
 /* The same for a file whose row is still to be found. */
 struct tracked_file *tracker_follow_path(struct tracker *tracker, const char *path);
 
-/* These three accept NULL. The first takes the file as the job has found it. */
+/* These four accept NULL. The first takes the file as the job has found it. */
 void tracked_found(struct tracked_file *tracked, int fd, const struct stat *st);
+
+/* For a file without a record. It does nothing unless the tracker defers rows. */
+void tracked_load_row(struct tracked_file *tracked);
 
 struct witness tracked_witness(const struct tracked_file *tracked);
 

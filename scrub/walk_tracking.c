@@ -9,7 +9,7 @@
 
 struct walk_tracking {
     struct scope scope;
-    struct merge merge;
+    struct merge merge; /* not begun if the tracker defers rows */
     bool met_absence;
 };
 
@@ -56,6 +56,8 @@ void walk_tracking_begin(struct scrub_ctx *ctx, int fd, const char *top)
             tracker->target->keeps_orphans = true;
         return;
     }
+    if (tracker_defers_rows(tracker))
+        return;
     tracking->merge = (struct merge){
         .scope = &tracking->scope,
         .catalog = &tracker->catalog,
@@ -69,11 +71,25 @@ void walk_tracking_begin(struct scrub_ctx *ctx, int fd, const char *top)
     merge_begin(&tracking->merge);
 }
 
+static struct tracked_file *follow_without_row(struct tracker *tracker, const struct scope *scope,
+                                               const char *shown)
+{
+    char *path;
+
+    stored_path_join(&tracker->encrypter, scope->path, scope_shown_tail(scope, shown), &path);
+
+    struct tracked_file *tracked = path ? tracker_follow(tracker, path, NULL) : NULL;
+    free(path);
+    return tracked;
+}
+
 struct tracked_file *walk_tracking_meet(struct scrub_ctx *ctx, const struct scrub_target *target,
                                         const char *shown)
 {
     if (!ctx->walk_tracking || !scrub_shares_catalog(ctx, target))
         return NULL;
+    if (tracker_defers_rows(ctx->tracker))
+        return follow_without_row(ctx->tracker, &ctx->walk_tracking->scope, shown);
 
     struct merge *merge = &ctx->walk_tracking->merge;
     const struct catalog_row *row = merge_meet(merge, shown);
@@ -84,7 +100,7 @@ struct tracked_file *walk_tracking_meet(struct scrub_ctx *ctx, const struct scru
 
 void walk_tracking_spare(struct scrub_ctx *ctx, const char *shown)
 {
-    if (ctx->walk_tracking)
+    if (ctx->walk_tracking && !tracker_defers_rows(ctx->tracker))
         merge_spare(&ctx->walk_tracking->merge, shown);
 }
 
@@ -115,7 +131,8 @@ void walk_tracking_end(struct scrub_ctx *ctx)
 
     if (!tracking)
         return;
-    merge_end(&tracking->merge, !scrub_is_stopped(ctx));
+    if (!tracker_defers_rows(ctx->tracker))
+        merge_end(&tracking->merge, !scrub_is_stopped(ctx));
     /* A file that is missing elsewhere may have turned up here. */
     if (tracking->merge.absent && !scrub_is_stopped(ctx) &&
         (tracking->met_absence || losses_outstanding(&ctx->tracker->catalog))) {

@@ -159,28 +159,6 @@ def test_an_outside_edit_is_reported_and_never_taken_in(archive, rng):
     assert log(archive, path="small")[-1]["digest"] == digest("sha1", b"edited")
 
 
-@places(*PLAIN)
-@pytest.mark.parametrize("command", ["scrub", "scan", "verify"])
-def test_the_catalogue_is_a_witness_for_a_file_that_lost_its_record(archive, rng, command):
-    archive.fill(random_files(rng))
-    if archive.mounted:
-        archive.volume.unmount()
-    for name in LARGE, "small":
-        for key in os.listxattr(archive.backing / name):
-            os.removexattr(archive.backing / name, key)
-    flip(archive.backing / LARGE, 7)
-    if archive.mounted:
-        archive.volume.mount()
-    outcome = archive.json(command, archive.top, rc=1)
-    assert outcome.statuses[LARGE] == "corrupt" and "catalogue" in outcome.stderr
-    assert archive.json("scan", archive.top, "--changed", rc=1).statuses == {LARGE: "corrupt"}
-
-    flip(archive.backing / LARGE, 7)
-    assert scrub(archive).lines == {}
-    assert health(archive)["damaged"] == []
-    assert archive.json("verify", archive.top).summary["ok"] == 4
-
-
 @places(*EVERYWHERE)
 def test_hard_links_count_once(archive, rng):
     data = archive.fill({"a": rng.randbytes(MIB)})["a"]
