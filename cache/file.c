@@ -91,14 +91,6 @@ void file_put(struct file *file, unsigned flags)
     lifetime_release(file, false);
 }
 
-bool file_is_new(struct file *file)
-{
-    pthread_rwlock_rdlock(&file->lock);
-    bool is_new = file->state->is == STATE_NEW;
-    pthread_rwlock_unlock(&file->lock);
-    return is_new;
-}
-
 bool file_was_resized_unasked(struct file *file)
 {
     pthread_rwlock_rdlock(&file->lock);

@@ -66,9 +66,6 @@ void file_read_end(struct read_buffer *buffer);
 /* As an offset: the end of the file. */
 #define FILE_APPEND UINT64_MAX
 
-/* Whether it had no record when it was last looked at. */
-bool file_is_new(struct file *file);
-
 /* Whether its size may have been changed by another program, an accept or a repair. */
 bool file_was_resized_unasked(struct file *file);
 

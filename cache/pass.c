@@ -330,12 +330,20 @@ void pass_release_writers(struct file *file)
     pthread_mutex_unlock(&file->write_mutex);
 }
 
+bool pass_may_need_witness(struct file *file)
+{
+    pthread_rwlock_rdlock(&file->lock);
+    bool may_need = file->state->is == STATE_NEW || file->state->record.partial;
+    pthread_rwlock_unlock(&file->lock);
+    return may_need;
+}
+
 /* Before any lock is taken, so that no read or write waits for the catalogue. */
 static int ask_for_witness(struct file *file, bool patient, struct witness *witness)
 {
     const struct cache_observer *observer = file->cache->options.observer;
 
-    return observer && file_is_new(file)
+    return observer && pass_may_need_witness(file)
                ? observer->recall(observer, file->content.inode.fd, patient, witness)
                : 0;
 }

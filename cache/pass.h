@@ -68,6 +68,9 @@ struct pass_request {
     atomic_uint_fast64_t *progress_bytes; /* if not NULL, pass_run keeps it up to date */
 };
 
+/* Whether the file has no record, or a partial one, which a pass discards if the table is lost. */
+bool pass_may_need_witness(struct file *file);
+
 struct pass_result {
     enum status status; /* afterwards: a new file that was recorded is ok */
     bool recorded;      /* it had something to store, which the next commit does */

@@ -760,7 +760,8 @@ content, and need a passphrase only for *Hidden names*. They exit 2 if there is 
 	are *added*, *changed*, *moved*, *removed* (through the mount), *missing*, *corrupt*,
 	*unreadable*, *healed*, *repaired*, *accepted*, *scrub* for each run, and *unfinished* (see
 	*Importing*). A check that finds nothing new adds none. On an unmounted encrypted volume,
-	digests are shown only with *--passfile*.
+	digests are shown only with *--passfile*. Damage to a file with several hard links is
+	logged under one of its names.
 
 All three take *--json*, *--passfile* and *--cross-mounts*, and *health* takes *--quiet*.
 

@@ -76,7 +76,7 @@ struct tracked_file *tracker_follow_path(struct tracker *tracker, const char *pa
 /* These four accept NULL. The first takes the file as the job has found it. */
 void tracked_found(struct tracked_file *tracked, int fd, const struct stat *st);
 
-/* For a file without a record. It does nothing unless the tracker defers rows. */
+/* For a file that may need a witness. It does nothing unless the tracker defers rows. */
 void tracked_load_row(struct tracked_file *tracked);
 
 struct witness tracked_witness(const struct tracked_file *tracked);

@@ -316,7 +316,7 @@ static int prepare(struct job *job)
 
     if (!job->slot->listed)
         outcome->resembles = lookalikes_get(&job->worker->lookalikes, file->inode.key);
-    if (file->cached && file_is_new(file->cached))
+    if (file->cached && pass_may_need_witness(file->cached))
         tracked_load_row(job->slot->tracked);
 
     enum pass_goal goal = goal_of(job);

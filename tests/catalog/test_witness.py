@@ -7,7 +7,8 @@ import pytest
 from archive import PLAIN, archive_fixture, places, random_files  # noqa: F401
 from catalog import database, health, scrub
 from harness import flip
-from host import run
+from host import MIB, run
+from trials import SMALL_BLOCKS, reader_of, write_at
 
 LARGE = "sub/deep/large"
 
@@ -38,6 +39,24 @@ def test_rot_is_found_in_a_file_that_lost_its_record(archive, rng, command):
     assert archive.json("verify", archive.top).summary["ok"] == 4
 
 
+@places(*PLAIN)
+def test_rot_is_found_in_a_file_whose_partial_record_lost_its_table(archive, rng):
+    volume, path = archive.volume, archive.backing / "file"
+    archive.fill({"file": rng.randbytes(5 * MIB)})
+    if archive.mounted:
+        volume.unmount()
+    lose_record(path)
+    flip(path, 4 * MIB)
+    volume.run("scrub", archive.backing, rc=1)
+    write_at(volume.mount(SMALL_BLOCKS).mnt / "file", 0, rng.randbytes(MIB))
+    volume.unmount()
+    assert reader_of(volume).record("file").partial
+    reader_of(volume).table_path("file").unlink()
+    if archive.mounted:
+        volume.mount()
+    assert archive.json("verify", archive.top, rc=1).statuses == {"file": "corrupt"}
+
+
 @pytest.mark.parametrize("operands", ["root", "folders", "files"])
 def test_each_thread_of_verify_gets_its_own_file_s_row(archive, rng, operands):
     names = list(archive.fill({f"{n % 3}/{n}": rng.randbytes(100) for n in range(300)}))
@@ -46,7 +65,8 @@ def test_each_thread_of_verify_gets_its_own_file_s_row(archive, rng, operands):
         lose_record(archive.top / name)
     for name in rotten:
         flip(archive.top / name, 7)
-    paths = [archive.top / name for name in {"root": [""], "folders": "012", "files": names}[operands]]
+    named = {"root": [""], "folders": ["0", "1", "2"], "files": names}[operands]
+    paths = [archive.top / name for name in named]
     assert archive.json("verify", *paths, rc=1).statuses == {
         name: "corrupt" if name in rotten else "new" for name in names}
 
