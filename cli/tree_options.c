@@ -14,10 +14,10 @@
 
 #define MAX_THREADS 256
 
-/* Reads that a disk needs at once to reach its speed with small files. Many slow a few cores. */
+/* Reads that a disk needs at once to reach its speed with small files. More hold up the walk. */
 #define QUEUE_DEPTH_PER_CORE 4
 #define MIN_QUEUE_DEPTH 32
-#define MAX_QUEUE_DEPTH 64
+#define MAX_QUEUE_DEPTH 40
 
 #define HASH_USAGE "--hash takes %s, joined by colons%s"
 #define ETAG_USAGE ", and last etag, or with a size etag:5M"

@@ -563,7 +563,7 @@ bytes, or with *K*, *M*, *G* or *T* for powers of 1,024.
 
 *-j*, *--jobs* _N_
 	The number of threads, from 1 to 256. The default is one for each core.
-	Without this option, commands that read the disk also keep 32 to 64 files of
+	Without this option, commands that read the disk also keep 32 to 40 files of
 	256 KiB or less under way at once.
 
 *--exclude* _GLOB_

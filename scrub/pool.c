@@ -82,6 +82,18 @@ static bool wants_small_file_threads(const struct pool *pool)
     return !list_empty(&pool->waiting) && list_empty(&pool->large) && pool->large_run < LARGE_RUN;
 }
 
+/* For a thread that has taken a job. Those that it wakes should find the lock free. */
+static void unlock_and_wake_others(struct pool *pool)
+{
+    bool has_more = !list_empty(&pool->waiting), backlog = wants_small_file_threads(pool);
+
+    pthread_mutex_unlock(&pool->resumed.lock);
+    if (has_more)
+        pthread_cond_signal(&pool->resumed.ready);
+    if (backlog)
+        pthread_cond_signal(&pool->backlog);
+}
+
 /* Returns whether the job has a pass to run. */
 static bool begin(struct pool *pool, struct scrub_job *job)
 {
@@ -193,9 +205,7 @@ static void *serve(void *context)
             job->threads_at_work++;
         else
             list_remove(&job->link);
-        if (wants_small_file_threads(pool))
-            pthread_cond_signal(&pool->backlog);
-        pthread_mutex_unlock(&pool->resumed.lock);
+        unlock_and_wake_others(pool);
         if ((from != &pool->waiting && from != &pool->large) || begin(pool, job)) {
             if (cores_busy)
                 batcher_yield_core(pass_get_plan(job->pass)->batcher, pool->thread_count);
@@ -236,9 +246,7 @@ static void *serve_small_files(void *context)
 
         struct scrub_job *job = CONTAINER_OF(pool->waiting.next, struct scrub_job, link);
         list_remove(&job->link);
-        if (!list_empty(&pool->waiting))
-            pthread_cond_signal(&pool->backlog);
-        pthread_mutex_unlock(&pool->resumed.lock);
+        unlock_and_wake_others(pool);
         bool done = run_if_small(pool, job);
         pthread_mutex_lock(&pool->resumed.lock);
         if (!done) {
@@ -295,12 +303,14 @@ void pool_submit(struct pool *pool, struct scrub_job *job)
     while (pool->job_count >= pool->limit)
         pthread_cond_wait(&pool->room, &pool->resumed.lock);
     pool->job_count++;
-    bool backlog = wants_small_file_threads(pool);
+    bool is_first = list_empty(&pool->waiting);
+    bool is_second = wants_small_file_threads(pool) && pool->waiting.next == pool->waiting.prev;
     list_append(&pool->waiting, &job->link);
     pthread_mutex_unlock(&pool->resumed.lock);
-    /* With many cores the walk sets the pace, so those that it wakes must find the lock free. */
-    pthread_cond_signal(&pool->resumed.ready);
-    if (backlog)
+    /* With many cores the walk sets the pace, so it wakes one thread, and that wakes the next. */
+    if (is_first)
+        pthread_cond_signal(&pool->resumed.ready);
+    if (is_second)
         pthread_cond_signal(&pool->backlog);
 }
 

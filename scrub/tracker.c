@@ -394,11 +394,11 @@ struct shard_check tracked_export(const struct tracked_file *tracked,
 
 void tracked_end(struct tracked_file *tracked, const struct file_result *result)
 {
-    if (!tracked)
-        return;
+    if (tracked && tracked->tracker->writer) {
+        struct change change = change_of_result(tracked, result);
 
-    struct change change = change_of_result(tracked, result);
-    if (is_news(tracked, &change))
-        tracker_post(tracked->tracker, change);
+        if (is_news(tracked, &change))
+            tracker_post(tracked->tracker, change);
+    }
     free(tracked);
 }
