@@ -357,7 +357,8 @@ int pass_run(struct file *file, const struct pass_request *asked, const struct c
     if (!rules)
         return -EINVAL;
 
-    int error = ask_for_witness(file, !rules->looks_up, &request.witness);
+    int error =
+        goal_gathers_claims(rules) ? ask_for_witness(file, !rules->looks_up, &request.witness) : 0;
     /* A record that was made without the witness would silence it for good. */
     if (error && rules->looks_up && rules->stores)
         request.goal = PASS_LIST;

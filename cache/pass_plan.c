@@ -176,7 +176,7 @@ static int gather_claims(struct pass *pass)
     const struct goal_rules *rules = pass->rules;
     const struct file_state *state = pass->file->state;
     const struct witness *witness = &pass->request.witness;
-    unsigned sources = rules->heeds || rules->stores ? CLAIM_ALL : 0;
+    unsigned sources = goal_gathers_claims(rules) ? CLAIM_ALL : 0;
 
     /* A record outranks a tag, and only a scan goes to the trouble of comparing the two. */
     if (state->is != STATE_NEW && !rules->scans)

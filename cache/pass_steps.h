@@ -52,6 +52,11 @@ struct pass {
 
 const struct goal_rules *pass_rules_of(enum pass_goal goal);
 
+static inline bool goal_gathers_claims(const struct goal_rules *rules)
+{
+    return rules->heeds || rules->stores;
+}
+
 static inline bool pass_stores(const struct pass *pass)
 {
     return pass->rules->stores && cache_is_writable(pass->file->cache);

@@ -9,8 +9,9 @@ import pytest
 from archive import EVERYWHERE, PLAIN, Archive, archive_fixture, places, random_files  # noqa: F401
 from catalog import database, events, health, log, query, scrub, sql
 from harness import digest, ok_tree, refused
-from host import KIB, USER, run
-from trials import fill
+from host import KIB, MIB, USER, run
+from protection import set_parity
+from trials import fill, write_at
 
 HARMS = {
     "garbage": lambda path, rng: path.write_bytes(rng.randbytes(20 * KIB)),
@@ -85,6 +86,19 @@ def test_the_mount_does_not_wait_for_a_locked_catalogue(archive, rng):
                           timeout=20)
         assert ok_tree(archive.top) == 5
     assert events(archive)[-2:] == [("removed", "small"), ("moved", "other")]
+
+
+@places("mounted")
+def test_parity_does_not_wait_for_a_locked_catalogue(archive, rng):
+    """Or its backlog would overflow, and hold up the mount's requests."""
+    archive.fill({"small": b"1"})
+    set_parity(archive, 5)
+    archive.adopt({"unrecorded": rng.randbytes(5 * MIB)})
+    with contextlib.closing(sqlite3.connect(database(archive), isolation_level=None)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        write_at(archive.top / "unrecorded", 0, b"new")
+        run(archive.volume.program, "unmount", archive.top, timeout=20)
+    archive.volume.wait()
 
 
 @pytest.mark.root
