@@ -1,13 +1,11 @@
 """The catalogue is never a risk: lost, damaged, locked, full or read by a stranger."""
 
-import contextlib
 import os
-import sqlite3
 
 import pytest
 
 from archive import EVERYWHERE, PLAIN, Archive, archive_fixture, places, random_files  # noqa: F401
-from catalog import database, events, health, log, query, scrub, sql
+from catalog import database, events, health, locked, log, query, scrub, sql
 from harness import digest, ok_tree, refused
 from host import KIB, MIB, USER, run
 from protection import set_parity
@@ -80,8 +78,7 @@ def test_a_later_release_s_catalogue_is_left_alone(archive, rng):
 @places("mounted", "mounted-encrypted")
 def test_the_mount_does_not_wait_for_a_locked_catalogue(archive, rng):
     archive.fill(random_files(rng))
-    with contextlib.closing(sqlite3.connect(database(archive), isolation_level=None)) as db:
-        db.execute("BEGIN EXCLUSIVE")
+    with locked(archive):
         archive.volume.sh("rm small; mv sub other; echo 1 >new; sync new; cat other/medium >copy",
                           timeout=20)
         assert ok_tree(archive.top) == 5
@@ -94,8 +91,7 @@ def test_parity_does_not_wait_for_a_locked_catalogue(archive, rng):
     archive.fill({"small": b"1"})
     set_parity(archive, 5)
     archive.adopt({"unrecorded": rng.randbytes(5 * MIB)})
-    with contextlib.closing(sqlite3.connect(database(archive), isolation_level=None)) as db:
-        db.execute("BEGIN EXCLUSIVE")
+    with locked(archive):
         write_at(archive.top / "unrecorded", 0, b"new")
         run(archive.volume.program, "unmount", archive.top, timeout=20)
     archive.volume.wait()

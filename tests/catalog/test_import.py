@@ -12,7 +12,7 @@ from archive import (EVERYWHERE, Archive, archive_fixture, is_recorded,  # noqa:
                      places, random_files, write_tree)
 from catalog import (DAY_NS, column, database, events, health, history, in_mount, log, query,
                      scrub, sql, unmounted)
-from harness import AWKWARD_NAMES, digest, flip, refused
+from harness import AWKWARD_NAMES, digest, flip, refused, strip_attributes
 from host import KIB, MIB, run, spawn, wait_until
 
 NAMES = [f"d{index % 3}/f{index}" for index in range(18)]
@@ -46,11 +46,6 @@ def wait_for_tick():
 
 def take(archive, *files, **options):
     return scrub(archive, "--import", *files, **options)
-
-
-def strip(path):
-    for attribute in os.listxattr(path):
-        os.removexattr(path, attribute)
 
 
 def lines_of(*files):
@@ -112,7 +107,7 @@ def test_scan_shards_give_the_catalogue_its_witnesses(archive, rng, shards):
     assert not verified(archive) and health(archive)["last_successful_scrub"] is None
 
     for name in BAD, NAMES[0]:
-        strip(archive.top / name)
+        strip_attributes(archive.top / name)
     flip(archive.top / BAD, 0)
     assert take(archive, *shards(), rc=1).statuses == {BAD: "corrupt", NAMES[0]: "new"}
     assert take(archive, *shards(command="scan"), rc=1).statuses == {BAD: "corrupt"}
@@ -338,7 +333,7 @@ def test_damage_outlasts_the_record_of_its_file(archive, rng, shards, action, ca
     files = shards()
     with unmounted(archive):
         if action == "strip":
-            strip(archive.backing / BAD)
+            strip_attributes(archive.backing / BAD)
         else:
             run("bash", "-c", f"{action} {BAD} copy && mv copy {BAD}", cwd=archive.backing)
     for outcome in take(archive, *files, rc=1), scrub(archive, rc=1):
@@ -388,7 +383,7 @@ def test_a_record_that_a_killed_scan_never_stored(archive, rng, shards, lost):
     # As a kill before the group commit leaves things.
     [line, _] = lines_of(file)
     rewrite(file, [line])
-    strip(path)
+    strip_attributes(path)
     for name, value in before.items():
         os.setxattr(path, name, value)
     assert line["recorded"] and take(archive, file, rc=2).summary["ok"] == 0

@@ -7,7 +7,7 @@ import pytest
 
 from archive import archive_fixture, places  # noqa: F401
 from catalog import column, health, scrub, unmounted
-from harness import BLOCK, digest, fails, flip
+from harness import BLOCK, digest, fails, flip, strip_attributes
 from trials import write_at
 
 
@@ -76,8 +76,7 @@ def test_met_damage_outlasts_the_record_of_a_file_that_was_never_scanned(archive
     (archive.volume.mount().mnt / "file").write_bytes(rng.randbytes(BLOCK))
     rot_and_read(archive)
     with unmounted(archive):
-        for name in os.listxattr(archive.backing / "file"):
-            os.removexattr(archive.backing / "file", name)
+        strip_attributes(archive.backing / "file")
     assert scrub(archive, rc=1).statuses == {"file": "corrupt"}
 
 

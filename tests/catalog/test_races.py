@@ -1,23 +1,14 @@
 """What the mount tells the catalogue stays true when names change, or the catalogue is in use."""
 
-import contextlib
 import errno
 import os
-import sqlite3
 
 import pytest
 
 from archive import PLAIN, Archive, archive_fixture, places  # noqa: F401
-from catalog import column, database, diff, health, history, scrub, sql, start_scrub
-from harness import BLOCK, digest, fails, flip
+from catalog import column, diff, health, history, locked, scrub, sql, start_scrub
+from harness import BLOCK, digest, fails, flip, strip_attributes
 from host import MIB, USER, run, wait_until
-
-
-@contextlib.contextmanager
-def locked(archive):
-    with contextlib.closing(sqlite3.connect(database(archive), timeout=60)) as db:
-        db.execute("BEGIN EXCLUSIVE")
-        yield
 
 
 def rot_without_record(archive, rng):
@@ -25,8 +16,7 @@ def rot_without_record(archive, rng):
     archive.fill({"file": rng.randbytes(BLOCK)})
     scrub(archive)
     archive.volume.unmount()
-    for name in os.listxattr(archive.backing / "file"):
-        os.removexattr(archive.backing / "file", name)
+    strip_attributes(archive.backing / "file")
     flip(archive.backing / "file", 0)
     archive.volume.mount()
 

@@ -1,21 +1,14 @@
 """The catalogue stands in for a record that is lost."""
 
-import os
-
 import pytest
 
 from archive import PLAIN, archive_fixture, places, random_files  # noqa: F401
 from catalog import database, health, scrub
-from harness import flip
+from harness import flip, strip_attributes
 from host import MIB, run
 from trials import SMALL_BLOCKS, reader_of, write_at
 
 LARGE = "sub/deep/large"
-
-
-def lose_record(path):
-    for key in os.listxattr(path):
-        os.removexattr(path, key)
 
 
 @places(*PLAIN)
@@ -25,7 +18,7 @@ def test_rot_is_found_in_a_file_that_lost_its_record(archive, rng, command):
     if archive.mounted:
         archive.volume.unmount()
     for name in LARGE, "small":
-        lose_record(archive.backing / name)
+        strip_attributes(archive.backing / name)
     flip(archive.backing / LARGE, 7)
     if archive.mounted:
         archive.volume.mount()
@@ -45,7 +38,7 @@ def test_rot_is_found_in_a_file_whose_partial_record_lost_its_table(archive, rng
     archive.fill({"file": rng.randbytes(5 * MIB)})
     if archive.mounted:
         volume.unmount()
-    lose_record(path)
+    strip_attributes(path)
     flip(path, 4 * MIB)
     volume.run("scrub", archive.backing, rc=1)
     write_at(volume.mount(SMALL_BLOCKS).mnt / "file", 0, rng.randbytes(MIB))
@@ -62,7 +55,7 @@ def test_each_thread_of_verify_gets_its_own_file_s_row(archive, rng, operands):
     names = list(archive.fill({f"{n % 3}/{n}": rng.randbytes(100) for n in range(300)}))
     rotten = rng.sample(names, 100)
     for name in names:
-        lose_record(archive.top / name)
+        strip_attributes(archive.top / name)
     for name in rotten:
         flip(archive.top / name, 7)
     named = {"root": [""], "folders": ["0", "1", "2"], "files": names}[operands]

@@ -9,7 +9,7 @@ import pytest
 
 from archive import archive_fixture  # noqa: F401
 from archive import (EVERYWHERE, PLAIN, Archive, is_recorded, listing, places, tag, write_tree)
-from harness import BLOCK, attr, digest, fails, flip, holds, mtime_kept, opened
+from harness import BLOCK, attr, digest, fails, flip, holds, mtime_kept, opened, strip_attributes
 from host import GIB, MIB, USER, run, spawn, wait_until
 from reader import RECORD
 from trials import append, push, verdict, write_at
@@ -34,8 +34,7 @@ def put(archive, data, recorded=False):
         return
     if archive.mounted:
         archive.volume.unmount()
-    for name in os.listxattr(archive.backing / "f"):
-        os.removexattr(archive.backing / "f", name)
+    strip_attributes(archive.backing / "f")
     if archive.mounted:
         archive.volume.mount()
 

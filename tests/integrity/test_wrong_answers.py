@@ -7,7 +7,7 @@ import pytest
 
 import reader
 from archive import listing
-from harness import BLOCK, Config, attr, digest, fails, holds
+from harness import BLOCK, Config, attr, digest, fails, holds, strip_attributes
 from host import MIB
 from trials import findings, populate, quick_volume, reader_of, verdict
 
@@ -29,8 +29,7 @@ def fill(volume, data, **options):
 
 
 def forget_record(volume):
-    for name in os.listxattr(volume.backing / "f"):
-        os.removexattr(volume.backing / "f", name)
+    strip_attributes(volume.backing / "f")
 
 
 def spoil_whole_digest(volume, data):

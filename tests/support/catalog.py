@@ -69,6 +69,13 @@ def sql(archive, statement, *values):
         return db.execute(statement, values).fetchall()
 
 
+@contextlib.contextmanager
+def locked(archive):
+    with contextlib.closing(sqlite3.connect(database(archive), timeout=60)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        yield
+
+
 def column(archive, name):
     return dict(sql(archive, f"SELECT path, {name} FROM files"))
 

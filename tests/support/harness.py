@@ -151,6 +151,12 @@ def flip(path, offset, mask=1):
         os.pwrite(fd, bytes([os.pread(fd, 1, offset)[0] ^ mask]), offset)
 
 
+def strip_attributes(path):
+    """As a backup tool may: the record goes with them."""
+    for name in os.listxattr(path):
+        os.removexattr(path, name)
+
+
 SHELL_OK = r"""
 ok() {
     local claimed actual verdict
